@@ -1,0 +1,107 @@
+// The tape: how ops record the way back from their outputs to their inputs.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "autograd/saved_tensor.h"
+
+namespace qg {
+
+bool is_grad_enabled();
+void set_grad_enabled(bool enabled);
+
+class NoGrad {
+ public:
+  NoGrad() : before_(is_grad_enabled()) { set_grad_enabled(false); }
+  ~NoGrad() { set_grad_enabled(before_); }
+
+ private:
+  bool before_;
+};
+
+// Whether an op on these inputs has to be recorded. Undefined inputs are allowed.
+template <class... Inputs>
+bool tracks(const Inputs&... inputs) {
+  return (inputs.requires_grad() || ...) && is_grad_enabled();
+}
+
+// Where an input's gradient goes: to the node that made it, to a leaf, or nowhere.
+struct Edge {
+  std::shared_ptr<Node> node;
+  Tensor leaf;
+};
+
+// What a gradient function sees. It may leave a result broadcast or in another dtype: the engine
+// sums and converts it to fit the input.
+struct Backward {
+  const Node& node;
+  const Tensor& grad;
+  std::span<const char> wanted;
+  std::span<Tensor> results;
+
+  bool wants(int input) const { return wanted[input]; }
+  Tensor saved(int slot) const;
+};
+
+struct Node {
+  virtual ~Node();
+  virtual void backward(const Backward& pass) const = 0;
+
+  // Pass an undefined tensor for a slot that will not be needed.
+  void save(std::span<const Tensor> tensors);
+  void save(std::initializer_list<Tensor> tensors) { save({tensors.begin(), tensors.size()}); }
+  void release_saved();
+
+  const char* op;
+  uint64_t sequence;  // greater than that of every node before it in the graph
+  Shape shape;        // of the output
+  DType dtype;
+  std::vector<Edge> inputs;
+  std::unique_ptr<SavedTensor[]> saved;
+  size_t saved_count = 0;
+  std::weak_ptr<TensorImpl> retains_grad_for;
+};
+
+inline Tensor Backward::saved(int slot) const { return node.saved[slot].get(node.op); }
+
+Edge edge_to(const Tensor& tensor);
+
+// Also brings a view's history up to date after a write to its base.
+const std::shared_ptr<Node>& grad_fn_of(const Tensor& tensor);
+
+void connect(Node& node, const char* op, const Tensor& output, std::span<const Tensor> inputs);
+void set_history(const Tensor& output, std::shared_ptr<Node> node);
+
+// `gradient(const Backward&)` fills in the results that are wanted. It must not capture tensors
+// that have history: it reads values through `saved`.
+template <class Gradient>
+std::shared_ptr<Node> make_node(const char* op, const Tensor& output,
+                                std::span<const Tensor> inputs, Gradient gradient) {
+  struct Closure final : Node {
+    explicit Closure(Gradient gradient) : gradient(std::move(gradient)) {}
+    void backward(const Backward& pass) const override { gradient(pass); }
+    Gradient gradient;
+  };
+  auto node = std::make_shared<Closure>(std::move(gradient));
+  connect(*node, op, output, inputs);
+  return node;
+}
+
+// Makes `gradient` the history of `output`: a new tensor, or one that was just written in place.
+template <class Gradient>
+Node& record(const char* op, const Tensor& output, std::span<const Tensor> inputs,
+             Gradient gradient) {
+  std::shared_ptr<Node> node = make_node(op, output, inputs, std::move(gradient));
+  Node& result = *node;
+  set_history(output, std::move(node));
+  return result;
+}
+
+template <class Gradient>
+Node& record(const char* op, const Tensor& output, std::initializer_list<Tensor> inputs,
+             Gradient gradient) {
+  return record(op, output, std::span(inputs.begin(), inputs.size()), std::move(gradient));
+}
+
+}  // namespace qg

@@ -1,0 +1,90 @@
+#include "core/allocator.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "core/error.h"
+#include "core/host_memory.h"
+
+namespace qg {
+namespace {
+
+constexpr size_t kMaxCachedBytes = size_t{2} << 30;
+constexpr size_t kAlwaysCachedBytes = size_t{4} << 20;
+
+// Four classes for each doubling of size, from 256 bytes up: at most a quarter is wasted.
+int class_of(size_t bytes) {
+  const size_t last = std::max<size_t>(bytes, 256) - 1;
+  const int shift = std::bit_width(last) - 3;
+  return 4 * shift + static_cast<int>((last >> shift) & 3);
+}
+
+size_t class_bytes(int index) { return size_t(5 + index % 4) << (index / 4); }
+
+}  // namespace
+
+void* CachingAllocator::allocate(size_t bytes) {
+  const int index = class_of(bytes);
+  bytes = class_bytes(index);
+  std::vector<void*>& cached = classes_[index].blocks;
+  void* block;
+  if (cached.empty()) {
+    block = allocate_from_system(bytes);
+  } else {
+    block = cached.back();
+    cached.pop_back();
+    stats_.cached_bytes -= bytes;
+  }
+  stats_.live_bytes += bytes;
+  stats_.peak_live_bytes = std::max(stats_.peak_live_bytes, stats_.live_bytes);
+  return block;
+}
+
+void CachingAllocator::free(void* block, size_t bytes) {
+  const int index = class_of(bytes);
+  classes_[index].blocks.push_back(block);
+  classes_[index].last_used = ++clock_;
+  stats_.live_bytes -= class_bytes(index);
+  stats_.cached_bytes += class_bytes(index);
+  if (stats_.cached_bytes > kMaxCachedBytes) shrink_cache_to(kMaxCachedBytes);
+}
+
+// Live and cached memory together stay within 1.75 times the most that was ever live.
+void* CachingAllocator::allocate_from_system(size_t bytes) {
+  const size_t live = stats_.live_bytes + bytes;
+  const size_t peak = std::max(stats_.peak_live_bytes, live);
+  shrink_cache_to(std::max(peak + peak / 4 * 3 - live, kAlwaysCachedBytes));
+  void* block = system_.acquire(bytes);
+  if (!block) {
+    empty_cache();
+    block = system_.acquire(bytes);
+  }
+  if (!block)
+    fail("allocate", "out of memory: asked for ", bytes, " bytes with ", stats_.live_bytes,
+         " in use");
+  ++stats_.system_allocations;
+  return block;
+}
+
+// Drops blocks of the least recently used classes first.
+void CachingAllocator::shrink_cache_to(size_t bytes) {
+  while (stats_.cached_bytes > bytes) {
+    const auto oldest = std::ranges::min_element(classes_, {}, [](const SizeClass& entry) {
+      return entry.blocks.empty() ? UINT64_MAX : entry.last_used;
+    });
+    const size_t block_bytes = class_bytes(static_cast<int>(oldest - classes_.begin()));
+    while (stats_.cached_bytes > bytes && !oldest->blocks.empty()) {
+      system_.release(oldest->blocks.back(), block_bytes);
+      oldest->blocks.pop_back();
+      stats_.cached_bytes -= block_bytes;
+    }
+  }
+}
+
+CachingAllocator& allocator_for(Device) {
+  // Never destroyed: tensors may outlive static destructors.
+  static auto* host = new CachingAllocator({acquire_host_memory, release_host_memory});
+  return *host;
+}
+
+}  // namespace qg

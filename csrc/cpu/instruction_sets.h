@@ -1,0 +1,18 @@
+// Chooses among the builds of cpu/isa at run time.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "kernels/args.h"
+
+namespace qg::cpu {
+
+const KernelTable& active_kernels();
+
+// The names that this CPU supports, fastest last.
+std::vector<std::string> instruction_sets();
+std::string instruction_set();
+void set_instruction_set(const std::string& name);
+
+}  // namespace qg::cpu

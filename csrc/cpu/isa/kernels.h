@@ -1,0 +1,12 @@
+// This instruction set's entry points.
+#pragma once
+
+#include "kernels/args.h"
+
+namespace qg::cpu::QG_ISA {
+
+#define QG_DECLARE(kernel, Args) void kernel(const Args& args);
+QG_KERNELS(QG_DECLARE)
+#undef QG_DECLARE
+
+}  // namespace qg::cpu::QG_ISA

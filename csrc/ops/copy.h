@@ -1,0 +1,23 @@
+// Ops that copy: conversion, assignment and concatenation.
+#pragma once
+
+#include "kernels/map.h"
+
+namespace qg {
+
+Tensor clone(const Tensor& x);
+
+// These return `x` itself when it already is as asked.
+Tensor contiguous(const Tensor& x);
+Tensor to_dtype(const Tensor& x, DType dtype);
+
+// Broadcasts and converts `source`. Returns `target`.
+Tensor assign(const char* op, const Tensor& target, const Operand& source);
+
+// An assigned value's shape must broadcast to `shape`, once extra leading ones are dropped.
+Tensor assignable_to(const char* op, const Tensor& value, const Shape& shape);
+
+Tensor cat(std::span<const Tensor> tensors, int64_t dim);
+Tensor stack(std::span<const Tensor> tensors, int64_t dim);
+
+}  // namespace qg

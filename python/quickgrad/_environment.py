@@ -1,0 +1,14 @@
+"""Settings from environment variables, applied at import."""
+
+import os
+
+from quickgrad import _C
+
+
+def apply() -> None:
+    if name := os.environ.get("QUICKGRAD_ISA"):
+        _C.set_instruction_set(name)
+    if count := os.environ.get("QUICKGRAD_NUM_THREADS"):
+        if not count.strip().isdecimal():
+            raise ValueError(f"QUICKGRAD_NUM_THREADS must be a positive integer, got {count!r}")
+        _C.set_num_threads(int(count))

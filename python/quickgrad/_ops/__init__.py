@@ -1,0 +1,1 @@
+"""Ops that are compositions of native ones."""

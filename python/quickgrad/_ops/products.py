@@ -1,0 +1,44 @@
+"""`matmul` under the names that fix the operands' dimensions."""
+
+from __future__ import annotations
+
+from quickgrad._tensor import Tensor, also_method
+
+
+def _product(op: str, a: Tensor, b: Tensor, dims: tuple[int, int]) -> Tensor:
+    if not isinstance(a, Tensor) or not isinstance(b, Tensor):
+        raise TypeError(f"{op}: expected tensors, got {type(a).__name__} and {type(b).__name__}")
+    if (
+        (a.ndim, b.ndim) != dims
+        or a.size(-1) != b.size(-min(b.ndim, 2))
+        or (dims[0] == 3 and a.size(0) != b.size(0))
+    ):
+        raise RuntimeError(
+            f"{op}: expected matching tensors of {dims[0]} and {dims[1]} dimensions, "
+            f"got shapes {tuple(a.shape)} and {tuple(b.shape)}"
+        )
+    return a.matmul(b)
+
+
+@also_method
+def mm(input: Tensor, mat2: Tensor) -> Tensor:
+    """The product of two matrices."""
+    return _product("mm", input, mat2, (2, 2))
+
+
+@also_method
+def bmm(input: Tensor, mat2: Tensor) -> Tensor:
+    """The products of two batches of matrices."""
+    return _product("bmm", input, mat2, (3, 3))
+
+
+@also_method
+def mv(input: Tensor, vec: Tensor) -> Tensor:
+    """The product of a matrix and a vector."""
+    return _product("mv", input, vec, (2, 1))
+
+
+@also_method
+def dot(input: Tensor, tensor: Tensor) -> Tensor:
+    """The product of two vectors."""
+    return _product("dot", input, tensor, (1, 1))
