@@ -6,14 +6,15 @@ import builtins
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from quickgrad import _C
+from quickgrad._ops import elementwise, products, random, reduction
+from quickgrad._ops import shape as shapes
 
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterator
+    from collections.abc import Iterator
 
     import numpy as np
 
 _T = TypeVar("_T", bound="Tensor")
-_Function = TypeVar("_Function", bound="Callable[..., Any]")
 
 
 class Size(tuple[int, ...]):
@@ -48,6 +49,41 @@ class Tensor(_C.TensorBase):
     # Makes NumPy leave `array * tensor` to the tensor.
     __array_priority__ = 1000
     is_cuda = False
+
+    clamp = clip = elementwise.clamp
+    clamp_ = clip_ = elementwise.clamp_
+    masked_fill = elementwise.masked_fill
+    masked_fill_ = elementwise.masked_fill_
+    logical_not = elementwise.logical_not
+    bitwise_not = __invert__ = elementwise.bitwise_not
+    logical_not_ = elementwise.logical_not_
+    bitwise_not_ = elementwise.bitwise_not_
+    isnan = elementwise.isnan
+    isinf = elementwise.isinf
+    isfinite = elementwise.isfinite
+    isclose = elementwise.isclose
+    allclose = elementwise.allclose
+    equal = elementwise.equal
+
+    mm = products.mm
+    bmm = products.bmm
+    mv = products.mv
+    dot = products.dot
+
+    bernoulli = random.bernoulli
+    bernoulli_ = random.bernoulli_
+
+    max = reduction.max
+    min = reduction.min
+    var = reduction.var
+    std = reduction.std
+    norm = reduction.norm
+    logsumexp = reduction.logsumexp
+
+    split = shapes.split
+    chunk = shapes.chunk
+    unbind = shapes.unbind
+    nonzero = shapes.nonzero
 
     def __new__(cls: type[_T], *data: Any) -> _T:
         if len(data) == 1 and not isinstance(data[0], (int, Size)):
@@ -95,6 +131,9 @@ class Tensor(_C.TensorBase):
             _C.device(device)
         result = self if dtype is None else self._to_dtype(dtype)
         return self.clone() if result is self and (copy or flags[1:] == [True]) else result
+
+    def where(self, condition: Tensor, other: builtins.float | Tensor) -> Tensor:
+        return _C.select_by(condition, self, other)
 
     def cpu(self) -> Tensor:
         return self
@@ -225,12 +264,6 @@ def _unpickle(cls: type[_T], values: np.ndarray, requires_grad: bool) -> _T:
 def is_tensor(obj: object) -> bool:
     """Whether `obj` is a tensor."""
     return isinstance(obj, Tensor)
-
-
-def also_method(function: _Function) -> _Function:
-    """Makes a function of a tensor a method too."""
-    setattr(Tensor, function.__name__, function)
-    return function
 
 
 _C.set_result_types(Tensor, Size)

@@ -6,15 +6,16 @@ import math
 from typing import TYPE_CHECKING, Any
 
 from quickgrad import _C
-from quickgrad._tensor import Tensor
 
 if TYPE_CHECKING:
     from collections.abc import Callable
 
+    from quickgrad._tensor import Tensor
+
 
 def as_tensor(data: Any, dtype: _C.dtype | None = None, device: Any = None) -> Tensor:
     """A tensor of the data that shares its memory, and keeps its history, where it can."""
-    if isinstance(data, Tensor):
+    if isinstance(data, _C.TensorBase):
         return data.to(device=device, dtype=dtype)
     if (dtype is None or getattr(data, "dtype", None) == dtype.name) and _C.can_share(data):
         return _C.from_numpy(data).to(device=device)
@@ -41,7 +42,7 @@ def arange(
     if step == 0 or not math.isfinite(end - start) or (end - start) * step < 0:
         raise RuntimeError(f"arange: cannot go from {start} to {end} in steps of {step}")
     if isinstance(start + end + step, int):
-        values = _C.iota(len(range(start, end, step)), device)  # type: ignore[arg-type]
+        values = _C.iota(-int((start - end) // step), device)
         dtype = dtype or _C.int64
     else:
         values = _C.iota(math.ceil((end - start) / step), device).double()

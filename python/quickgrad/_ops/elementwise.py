@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from quickgrad import _C
-from quickgrad._tensor import Tensor, also_method
+
+if TYPE_CHECKING:
+    from quickgrad._tensor import Tensor
 
 
 def _require_a_bound(min: object, max: object) -> None:
@@ -14,7 +16,6 @@ def _require_a_bound(min: object, max: object) -> None:
         raise RuntimeError("clamp: give at least one of min and max")
 
 
-@also_method
 def clamp(
     input: Tensor, min: float | Tensor | None = None, max: float | Tensor | None = None
 ) -> Tensor:
@@ -24,7 +25,6 @@ def clamp(
     return result if max is None else result.clamp_max(max)
 
 
-@also_method
 def clamp_(
     input: Tensor, min: float | Tensor | None = None, max: float | Tensor | None = None
 ) -> Tensor:
@@ -41,29 +41,21 @@ def where(condition: Tensor, input: Any = None, other: Any = None) -> Any:
     return _C.select_by(condition, input, other)
 
 
-def _where(self: Tensor, condition: Tensor, other: float | Tensor) -> Tensor:
-    return _C.select_by(condition, self, other)
-
-
-@also_method
 def masked_fill(input: Tensor, mask: Tensor, value: float | Tensor) -> Tensor:
     """A copy with `value` where the mask holds."""
     return _C.select_by(mask, _C.empty((), dtype=input.dtype).fill_(value), input)
 
 
-@also_method
 def masked_fill_(input: Tensor, mask: Tensor, value: float | Tensor) -> Tensor:
     """As `masked_fill`, in place."""
     return input.copy_(masked_fill(input, mask.expand(input.shape), value))
 
 
-@also_method
 def logical_not(input: Tensor) -> Tensor:
     """True where the input is zero."""
     return input.eq(False)
 
 
-@also_method
 def bitwise_not(input: Tensor) -> Tensor:
     """Every bit flipped; for bool, the logical not."""
     if input.is_floating_point():
@@ -71,37 +63,31 @@ def bitwise_not(input: Tensor) -> Tensor:
     return input.bitwise_xor(True if input.dtype is _C.bool else -1)
 
 
-@also_method
 def logical_not_(input: Tensor) -> Tensor:
     """As `logical_not`, in place."""
     return input.eq_(False)
 
 
-@also_method
 def bitwise_not_(input: Tensor) -> Tensor:
     """As `bitwise_not`, in place."""
     return input.copy_(bitwise_not(input))
 
 
-@also_method
 def isnan(input: Tensor) -> Tensor:
     """True where the input is NaN."""
     return input.ne(input)
 
 
-@also_method
 def isinf(input: Tensor) -> Tensor:
     """True where the input is infinite."""
     return input.detach().abs().eq(math.inf)
 
 
-@also_method
 def isfinite(input: Tensor) -> Tensor:
     """True where the input is neither infinite nor NaN."""
     return input.detach().abs().lt(math.inf)
 
 
-@also_method
 def isclose(
     input: Tensor, other: Tensor, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
 ) -> Tensor:
@@ -112,7 +98,6 @@ def isclose(
     return close | (isnan(a) & isnan(b)) if equal_nan else close
 
 
-@also_method
 def allclose(
     input: Tensor, other: Tensor, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
 ) -> bool:
@@ -120,16 +105,6 @@ def allclose(
     return bool(isclose(input, other, rtol, atol, equal_nan).all())
 
 
-@also_method
 def equal(input: Tensor, other: Tensor) -> bool:
     """Whether shapes and values are the same."""
     return input.shape == other.shape and bool(input.eq(other).all())
-
-
-for _name, _method in [
-    ("where", _where),
-    ("__invert__", bitwise_not),
-    ("clip", clamp),
-    ("clip_", clamp_),
-]:
-    setattr(Tensor, _name, _method)

@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
-from quickgrad._tensor import Tensor, also_method
+from typing import TYPE_CHECKING
+
+from quickgrad import _C
+
+if TYPE_CHECKING:
+    from quickgrad._tensor import Tensor
 
 
 def _product(op: str, a: Tensor, b: Tensor, dims: tuple[int, int]) -> Tensor:
-    if not isinstance(a, Tensor) or not isinstance(b, Tensor):
+    if not isinstance(a, _C.TensorBase) or not isinstance(b, _C.TensorBase):
         raise TypeError(f"{op}: expected tensors, got {type(a).__name__} and {type(b).__name__}")
     if (
         (a.ndim, b.ndim) != dims
@@ -20,25 +25,21 @@ def _product(op: str, a: Tensor, b: Tensor, dims: tuple[int, int]) -> Tensor:
     return a.matmul(b)
 
 
-@also_method
 def mm(input: Tensor, mat2: Tensor) -> Tensor:
     """The product of two matrices."""
     return _product("mm", input, mat2, (2, 2))
 
 
-@also_method
 def bmm(input: Tensor, mat2: Tensor) -> Tensor:
     """The products of two batches of matrices."""
     return _product("bmm", input, mat2, (3, 3))
 
 
-@also_method
 def mv(input: Tensor, vec: Tensor) -> Tensor:
     """The product of a matrix and a vector."""
     return _product("mv", input, vec, (2, 1))
 
 
-@also_method
 def dot(input: Tensor, tensor: Tensor) -> Tensor:
     """The product of two vectors."""
     return _product("dot", input, tensor, (1, 1))

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from quickgrad import _C
 from quickgrad._C import Generator, default_generator
-from quickgrad._tensor import Tensor, also_method
+
+if TYPE_CHECKING:
+    from quickgrad._tensor import Tensor
 
 
 def manual_seed(seed: int) -> Generator:
@@ -57,9 +59,8 @@ def randint(
 
 def randint_like(input: Tensor, low: int = 0, high: int | None = None, **options: Any) -> Tensor:
     """As `randint`, with the shape, dtype and device of `input`."""
-    return randint(
-        low, high, input.shape, **{"dtype": input.dtype, "device": input.device} | options
-    )
+    options = {"dtype": input.dtype, "device": input.device, **options}
+    return randint(low, high, input.shape, **options)
 
 
 def randperm(
@@ -81,7 +82,7 @@ def normal(
     **options: Any,
 ) -> Tensor:
     """Normal random numbers, in the shape `size` or else that of the tensors given."""
-    if not isinstance(mean, Tensor) and not isinstance(std, Tensor):
+    if not isinstance(mean, _C.TensorBase) and not isinstance(std, _C.TensorBase):
         result = _C.empty(size, **options).normal_(mean, std, generator=generator)
         return result.requires_grad_(requires_grad)
     if size is not None or options:
@@ -100,7 +101,6 @@ def _draw_bernoulli(like: Tensor, p: float | Tensor, generator: Generator | None
     return _C.rand(like.shape, dtype=_C.float64, device=like.device, generator=generator).lt(p)
 
 
-@also_method
 def bernoulli(
     input: Tensor, p: float | None = None, *, generator: Generator | None = None
 ) -> Tensor:
@@ -108,7 +108,6 @@ def bernoulli(
     return _draw_bernoulli(input, input if p is None else p, generator).to(input.dtype)
 
 
-@also_method
 def bernoulli_(
     input: Tensor, p: float | Tensor = 0.5, *, generator: Generator | None = None
 ) -> Tensor:

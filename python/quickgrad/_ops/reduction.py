@@ -7,10 +7,11 @@ import math
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from quickgrad import _C
-from quickgrad._tensor import Tensor, also_method
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
+
+    from quickgrad._tensor import Tensor
 
     Dims = int | Sequence[int] | None
 
@@ -32,20 +33,18 @@ def _along(locate: Callable[..., Tensor], input: Tensor, dim: int, keepdim: bool
     )
 
 
-@also_method
 def max(input: Tensor, dim: Any = None, keepdim: bool = False, *, axis: int | None = None) -> Any:
     """The largest value; along `dim`, values and indices; with a tensor, the larger of each pair."""
     dim = axis if dim is None else dim
-    if isinstance(dim, Tensor):
+    if isinstance(dim, _C.TensorBase):
         return input.maximum(dim)
     return input.amax(None, keepdim) if dim is None else _along(_C.argmax, input, dim, keepdim)
 
 
-@also_method
 def min(input: Tensor, dim: Any = None, keepdim: bool = False, *, axis: int | None = None) -> Any:
     """The least value; along `dim`, values and indices; with a tensor, the lesser of each pair."""
     dim = axis if dim is None else dim
-    if isinstance(dim, Tensor):
+    if isinstance(dim, _C.TensorBase):
         return input.minimum(dim)
     return input.amin(None, keepdim) if dim is None else _along(_C.argmin, input, dim, keepdim)
 
@@ -63,7 +62,6 @@ def _root(total: Tensor, degree: float) -> Tensor:
     return _C.select_by(is_zero, 0, _C.select_by(is_zero, 1, total) ** (1 / degree))
 
 
-@also_method
 def var(
     input: Tensor,
     dim: Dims = None,
@@ -76,21 +74,19 @@ def var(
     """The variance, divided by n - 1 unless `unbiased` or `correction` says otherwise."""
     _require_floating("var", input)
     if isinstance(dim, bool):
-        dim, unbiased = None, dim
+        return var(input, None, dim, keepdim)
     dim = axis if dim is None else dim
     total = (input - input.mean(dim, True)).square().sum(dim, keepdim)
     count = input.numel() // builtins.max(total.numel(), 1)
     return total / builtins.max(count - (unbiased if correction is None else correction), 0)
 
 
-@also_method
 def std(input: Tensor, *args: Any, **options: Any) -> Tensor:
     """The standard deviation, with the arguments of `var`."""
     _require_floating("std", input)
     return _root(var(input, *args, **options), 2)
 
 
-@also_method
 def norm(
     input: Tensor,
     p: float | str | None = "fro",
@@ -113,7 +109,6 @@ def norm(
     return _root((input.abs() ** p).sum(dim, keepdim), p)
 
 
-@also_method
 def logsumexp(input: Tensor, dim: Dims, keepdim: bool = False) -> Tensor:
     """log(sum(exp(input))), without overflow."""
     if input.numel() == 0:
