@@ -1,0 +1,1 @@
+"""Times quickgrad against PyTorch, torch.compile, JAX and NumPy. See `python -m bench --help`."""

@@ -1,0 +1,141 @@
+"""quickgrad, PyTorch and torch.compile, which all run the same model and step code."""
+
+import importlib
+import operator
+from collections.abc import Callable
+from functools import partial
+from itertools import cycle, pairwise
+from typing import Any
+
+from bench.frameworks import Call
+from bench.kernels import DIFFERENTIABLE, KERNELS, operand_layout
+from bench.networks import ACTIVATIONS, READY_BATCHES, Network
+from bench.optimizers import LEARNING_RATE, OPTIMIZERS
+from bench.suites import KernelCall, Product, Update, Work
+
+
+class TorchStyle:
+    """A framework with PyTorch's API, whose top-level module is `fw`."""
+
+    def __init__(self, package: str) -> None:
+        self.fw: Any = importlib.import_module(package)
+
+    def settings(self, work: Work) -> list[str]:
+        return ["default"]
+
+    def describe(self) -> dict[str, object]:
+        return {"threads": self.fw.get_num_threads()}
+
+    def compiled(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """`function` as this framework runs it: unchanged, in eager mode."""
+        return function
+
+    def build(self, work: Work, setting: str) -> Call:
+        self.fw.manual_seed(0)
+        match work:
+            case Network():
+                return self._training_step(work, setting)
+            case Product():
+                operands = work.oriented(*(self.fw.randn(shape) for shape in work.stored_shapes))
+                return partial(self.compiled(operator.matmul), *operands)
+            case KernelCall():
+                return self._kernel(work)
+            case Update():
+                return self._update(work, setting)
+        raise TypeError(f"cannot build {work!r}")
+
+    def _model(self, network: Network) -> Any:
+        nn = self.fw.nn
+        layers = []
+        for inputs, outputs in pairwise(network.widths[:-1]):
+            layers.append(nn.Linear(inputs, outputs))
+            if network.batch_norm:
+                layers.append(nn.BatchNorm1d(outputs))
+            layers.append(getattr(nn, ACTIVATIONS[network.activation])())
+            if network.dropout:
+                layers.append(nn.Dropout(network.dropout))
+        return nn.Sequential(*layers, nn.Linear(*network.widths[-2:]))
+
+    def _batch(self, network: Network) -> tuple[Any, Any]:
+        inputs = self.fw.randn(network.batch, network.widths[0])
+        if network.loss == "mse":
+            return inputs, self.fw.randn(network.batch, network.widths[-1])
+        return inputs, self.fw.randint(0, network.widths[-1], (network.batch,))
+
+    def _optimizer(self, name: str, parameters: Any, setting: str) -> Any:
+        spec = OPTIMIZERS[name]
+        options = spec.torch_options | ({} if setting == "default" else {setting: True})
+        return getattr(self.fw.optim, spec.torch_name)(parameters, lr=LEARNING_RATE, **options)
+
+    def _training_step(self, network: Network, setting: str) -> Call:
+        nn = self.fw.nn
+        model = self._model(network)
+        criterion = nn.MSELoss() if network.loss == "mse" else nn.CrossEntropyLoss()
+        optimizer = self._optimizer(network.optimizer, model.parameters(), setting)
+        batches = cycle([self._batch(network) for _ in range(READY_BATCHES)])
+        compute_loss = self.compiled(lambda inputs, targets: criterion(model(inputs), targets))
+
+        def step() -> float:
+            inputs, targets = next(batches)
+            optimizer.zero_grad()
+            loss = compute_loss(inputs, targets)
+            loss.backward()
+            optimizer.step()
+            return loss.item()
+
+        return step
+
+    def _kernel(self, call: KernelCall) -> Call:
+        fw, kernel = self.fw, KERNELS[call.kernel]
+        operands = []
+        for kind in kernel.operands:
+            shape, bound = operand_layout(kind, call.rows, call.columns)
+            operand = fw.randint(0, bound, shape) if bound else fw.randn(shape)
+            operands.append(operand.requires_grad_(kernel.backward and kind in DIFFERENTIABLE))
+        forward = partial(self.compiled(kernel.torch), fw, *operands)
+        if not kernel.backward:
+            return forward
+        leaves = [operand for operand in operands if operand.requires_grad]
+        upstream, grad = fw.randn(forward().shape), fw.autograd.grad
+        return lambda: grad(forward(), leaves, upstream)
+
+    def _update(self, update: Update, setting: str) -> Call:
+        parameter = self.fw.randn(update.rows, update.columns).requires_grad_()
+        parameter.grad = self.fw.randn(update.rows, update.columns)
+        optimizer = self._optimizer(update.optimizer, [parameter], setting)
+        optimizer.step()  # Creates the state, which a compiler should find in place.
+        return self.compiled(optimizer.step)
+
+
+class Quickgrad(TorchStyle):
+    def __init__(self) -> None:
+        super().__init__("quickgrad")
+
+    def describe(self) -> dict[str, object]:
+        return super().describe() | {"instruction_set": self.fw._C.instruction_set()}
+
+
+class Torch(TorchStyle):
+    def __init__(self) -> None:
+        super().__init__("torch")
+        # Before any work, so that pool threads inherit the mode when they start.
+        self.fw.set_flush_denormal(True)
+
+    def settings(self, work: Work) -> list[str]:
+        if not isinstance(work, Network | Update):
+            return ["default"]
+        has_fused_form = work.optimizer not in ("rmsprop", "adadelta")
+        return ["default", "fused" if has_fused_form else "foreach"]
+
+
+class CompiledTorch(Torch):
+    """In a training step the model and loss are compiled, backward pass included."""
+
+    def settings(self, work: Work) -> list[str]:
+        # A lone update is compiled from the plain form; "fused" would be the eager kernel again.
+        return ["default"] if isinstance(work, Update) else super().settings(work)
+
+    def compiled(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        # Earlier cases would leave guards to check, and at last a silent fall back to eager mode.
+        self.fw.compiler.reset()
+        return self.fw.compile(function, dynamic=False)
