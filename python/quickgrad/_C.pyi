@@ -7,7 +7,7 @@ import numpy as np
 from quickgrad._tensor import Size, Tensor
 
 _T = TypeVar("_T", bound=Tensor)
-_Number: TypeAlias = float | np.number | Tensor
+_Number: TypeAlias = float | np.number | TensorBase
 _Operand: TypeAlias = _Number | np.ndarray
 _Sizes: TypeAlias = int | Sequence[int]
 _Dims: TypeAlias = _Sizes | None

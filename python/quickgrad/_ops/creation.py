@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 def as_tensor(data: Any, dtype: _C.dtype | None = None, device: Any = None) -> Tensor:
     """A tensor of the data that shares its memory, and keeps its history, where it can."""
     if isinstance(data, _C.TensorBase):
-        return data.to(device=device, dtype=dtype)
+        return data.to(device=device, dtype=dtype)  # type: ignore[attr-defined]
     if (dtype is None or getattr(data, "dtype", None) == dtype.name) and _C.can_share(data):
         return _C.from_numpy(data).to(device=device)
     return _C.tensor(data, dtype=dtype, device=device)

@@ -35,7 +35,7 @@ def clamp_(
 
 
 def where(condition: Tensor, input: Any = None, other: Any = None) -> Any:
-    """`input` where the condition holds and `other` elsewhere; alone, the positions where it does."""
+    """`input` where the condition holds and `other` elsewhere; alone, where it holds."""
     if input is None and other is None:
         return tuple(_C.nonzero_coordinates(condition))
     return _C.select_by(condition, input, other)

@@ -34,7 +34,7 @@ def _along(locate: Callable[..., Tensor], input: Tensor, dim: int, keepdim: bool
 
 
 def max(input: Tensor, dim: Any = None, keepdim: bool = False, *, axis: int | None = None) -> Any:
-    """The largest value; along `dim`, values and indices; with a tensor, the larger of each pair."""
+    """The largest value; along `dim`, values and indices; with a tensor, each pair's larger."""
     dim = axis if dim is None else dim
     if isinstance(dim, _C.TensorBase):
         return input.maximum(dim)
@@ -42,7 +42,7 @@ def max(input: Tensor, dim: Any = None, keepdim: bool = False, *, axis: int | No
 
 
 def min(input: Tensor, dim: Any = None, keepdim: bool = False, *, axis: int | None = None) -> Any:
-    """The least value; along `dim`, values and indices; with a tensor, the lesser of each pair."""
+    """The least value; along `dim`, values and indices; with a tensor, each pair's lesser."""
     dim = axis if dim is None else dim
     if isinstance(dim, _C.TensorBase):
         return input.minimum(dim)

@@ -107,7 +107,8 @@ class Optimizer:
         )
         if ours != theirs:
             raise ValueError(
-                f"load_state_dict: the saved parameter groups have sizes {theirs}, but this optimizer's have {ours}"
+                f"load_state_dict: the saved parameter groups have sizes {theirs}, "
+                f"but this optimizer's have {ours}"
             )
         groups, state = [], {}
         for group, saved in zip(self.param_groups, saved_groups, strict=True):
