@@ -15,8 +15,8 @@ find_package(pybind11 3.0 CONFIG REQUIRED)
 find_package(Threads REQUIRED)
 
 include_directories(csrc)
-# Integer tensors wrap on overflow, and kernels move floats as integers of the same size.
-add_compile_options(-Wall -Wextra -fwrapv -fno-strict-aliasing)
+# Integer tensors wrap on overflow.
+add_compile_options(-Wall -Wextra -fwrapv)
 if(QUICKGRAD_WERROR)
   add_compile_options(-Werror)
 endif()

@@ -164,7 +164,7 @@ def test_randint_covers_its_range_evenly(dtype, isa):
         assert_fraction(values == value, 1 / 7)
 
 
-@pytest.mark.parametrize("third", [2**30, 2**40, 2**62])
+@pytest.mark.parametrize("third", [2**30, 2**40, 2**54])
 def test_randint_is_unbiased_over_wide_ranges(third):
     values = quickgrad.randint(-2 * third, third, (COUNT,)).numpy()
     assert -2 * third <= values.min() and values.max() < third

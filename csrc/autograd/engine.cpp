@@ -3,7 +3,6 @@
 #include "autograd/engine.h"
 
 #include <map>
-#include <memory_resource>
 #include <set>
 
 #include "autograd/graph.h"
@@ -99,20 +98,15 @@ class Pass {
       Node& node = *current.edge.node;
       if (aimed_ && targets_.contains(&node)) finished[&node] = current;
       if (aimed_ && !on_the_way_.contains(&node)) continue;
-      if (const Tensor retained(node.retains_grad_for); retained && !aimed_)
+      if (const Tensor retained =
+              node.retains_grad_for && !aimed_ ? node.retains_grad_for->lock() : Tensor())
         finished[retained.operator->()] = {{nullptr, retained}, current.grad};
       visit(node, current.grad);
       if (!retain_graph) node.release_saved();
     }
   }
 
- private:
-  // A short pass never touches the heap.
-  std::byte buffer_[4096];
-  std::pmr::monotonic_buffer_resource memory_{buffer_, sizeof buffer_};
-
- public:
-  std::pmr::map<const void*, Pending> finished{&memory_};
+  RecycledMap<const void*, Pending> finished;
 
  private:
   bool wants(const Edge& edge) const {
@@ -139,9 +133,9 @@ class Pass {
                                 : fitted(std::move(grad), edge.leaf.shape(), edge.leaf.dtype()));
   }
 
-  std::pmr::map<uint64_t, Pending> pending_{&memory_};
-  std::pmr::vector<char> wanted_{&memory_};
-  std::pmr::vector<Tensor> results_{&memory_};
+  RecycledMap<uint64_t, Pending> pending_;
+  RecycledVector<char> wanted_;
+  RecycledVector<Tensor> results_;
   bool aimed_ = false;
   std::set<const void*> targets_, on_the_way_;
 };
@@ -182,11 +176,7 @@ std::vector<Tensor> gradients(std::span<const Root> roots, std::span<const Tenso
   pass.aim_at(roots, edges);
   pass.run(roots, retain_graph);
   std::vector<Tensor> results;
-  for (const Edge& edge : edges) {
-    Tensor& grad = pass.finished[identity(edge)].grad;
-    if (grad) grad = owned(std::move(grad));
-    results.push_back(grad);
-  }
+  for (const Edge& edge : edges) results.push_back(pass.finished[identity(edge)].grad);
   return results;
 }
 

@@ -5,7 +5,7 @@
 namespace qg {
 namespace {
 
-thread_local bool grad_enabled = true;
+constinit thread_local bool grad_enabled = true;
 uint64_t last_sequence = 0;
 
 }  // namespace
@@ -15,38 +15,37 @@ void set_grad_enabled(bool enabled) { grad_enabled = enabled; }
 
 // Frees the nodes behind this one in a loop: recursion would overflow the stack on a long chain.
 Node::~Node() {
-  std::vector<std::shared_ptr<Node>> doomed;
+  RecycledVector<Ref<Node>> doomed;
   const auto adopt_inputs = [&](Node& node) {
     for (Edge& edge : node.inputs) {
-      if (edge.node.use_count() == 1) doomed.push_back(std::move(edge.node));
-      edge.node.reset();
+      if (edge.node.is_only_reference()) doomed.push_back(std::move(edge.node));
+      edge.node = nullptr;
     }
   };
   for (adopt_inputs(*this); !doomed.empty();) {
-    const std::shared_ptr<Node> node = std::move(doomed.back());
+    const Ref<Node> node = std::move(doomed.back());
     doomed.pop_back();
     adopt_inputs(*node);
   }
 }
 
 void Node::save(std::span<const Tensor> tensors) {
-  saved = std::make_unique<SavedTensor[]>(tensors.size());
-  saved_count = tensors.size();
-  for (size_t i = 0; i < saved_count; ++i) saved[i].hold(tensors[i]);
+  RecycledVector<SavedTensor>(tensors.size()).swap(saved);
+  for (size_t i = 0; i < saved.size(); ++i) saved[i].hold(tensors[i]);
 }
 
 void Node::release_saved() {
-  for (size_t i = 0; i < saved_count; ++i) saved[i].release();
+  for (SavedTensor& tensor : saved) tensor.release();
 }
 
-const std::shared_ptr<Node>& grad_fn_of(const Tensor& tensor) {
+const Ref<Node>& grad_fn_of(const Tensor& tensor) {
   if (tensor->base) refresh_view_history(tensor);
   return tensor->grad_fn;
 }
 
 Edge edge_to(const Tensor& tensor) {
   if (!tensor.requires_grad()) return {};
-  if (const std::shared_ptr<Node>& node = grad_fn_of(tensor)) return {node, {}};
+  if (const Ref<Node>& node = grad_fn_of(tensor)) return {node, {}};
   return {nullptr, tensor->requires_grad ? tensor : Tensor()};
 }
 
@@ -59,8 +58,8 @@ void connect(Node& node, const char* op, const Tensor& output, std::span<const T
   node.sequence = ++last_sequence;
 }
 
-void set_history(const Tensor& output, std::shared_ptr<Node> node) {
-  if (output->grad_fn) node->retains_grad_for.swap(output->grad_fn->retains_grad_for);
+void set_history(const Tensor& output, Ref<Node> node) {
+  if (output->grad_fn) std::swap(node->retains_grad_for, output->grad_fn->retains_grad_for);
   output->grad_fn = std::move(node);
   output->requires_grad = true;
   if (output->base) record_write_through_view(output);

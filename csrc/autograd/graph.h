@@ -2,7 +2,6 @@
 #pragma once
 
 #include <span>
-#include <vector>
 
 #include "autograd/saved_tensor.h"
 
@@ -28,7 +27,7 @@ bool tracks(const Inputs&... inputs) {
 
 // Where an input's gradient goes: to the node that made it, to a leaf, or nowhere.
 struct Edge {
-  std::shared_ptr<Node> node;
+  Ref<Node> node;
   Tensor leaf;
 };
 
@@ -44,8 +43,8 @@ struct Backward {
   Tensor saved(int slot) const;
 };
 
-struct Node {
-  virtual ~Node();
+struct Node : Counted {
+  ~Node() override;
   virtual void backward(const Backward& pass) const = 0;
 
   // Pass an undefined tensor for a slot that will not be needed.
@@ -57,10 +56,9 @@ struct Node {
   uint64_t sequence;  // greater than that of every node before it in the graph
   Shape shape;        // of the output
   DType dtype;
-  std::vector<Edge> inputs;
-  std::unique_ptr<SavedTensor[]> saved;
-  size_t saved_count = 0;
-  std::weak_ptr<TensorImpl> retains_grad_for;
+  RecycledVector<Edge> inputs;
+  RecycledVector<SavedTensor> saved;
+  Ref<WeakTensor> retains_grad_for;
 };
 
 inline Tensor Backward::saved(int slot) const { return node.saved[slot].get(node.op); }
@@ -68,22 +66,22 @@ inline Tensor Backward::saved(int slot) const { return node.saved[slot].get(node
 Edge edge_to(const Tensor& tensor);
 
 // Also brings a view's history up to date after a write to its base.
-const std::shared_ptr<Node>& grad_fn_of(const Tensor& tensor);
+const Ref<Node>& grad_fn_of(const Tensor& tensor);
 
 void connect(Node& node, const char* op, const Tensor& output, std::span<const Tensor> inputs);
-void set_history(const Tensor& output, std::shared_ptr<Node> node);
+void set_history(const Tensor& output, Ref<Node> node);
 
 // `gradient(const Backward&)` fills in the results that are wanted. It must not capture tensors
 // that have history: it reads values through `saved`.
 template <class Gradient>
-std::shared_ptr<Node> make_node(const char* op, const Tensor& output,
-                                std::span<const Tensor> inputs, Gradient gradient) {
+Ref<Node> make_node(const char* op, const Tensor& output, std::span<const Tensor> inputs,
+                    Gradient gradient) {
   struct Closure final : Node {
     explicit Closure(Gradient gradient) : gradient(std::move(gradient)) {}
     void backward(const Backward& pass) const override { gradient(pass); }
     Gradient gradient;
   };
-  auto node = std::make_shared<Closure>(std::move(gradient));
+  Ref<Node> node(new Closure(std::move(gradient)));
   connect(*node, op, output, inputs);
   return node;
 }
@@ -92,7 +90,7 @@ std::shared_ptr<Node> make_node(const char* op, const Tensor& output,
 template <class Gradient>
 Node& record(const char* op, const Tensor& output, std::span<const Tensor> inputs,
              Gradient gradient) {
-  std::shared_ptr<Node> node = make_node(op, output, inputs, std::move(gradient));
+  Ref<Node> node = make_node(op, output, inputs, std::move(gradient));
   Node& result = *node;
   set_history(output, std::move(node));
   return result;

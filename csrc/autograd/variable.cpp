@@ -45,8 +45,7 @@ void set_data(const Tensor& tensor, const Tensor& data) {
 
 void retain_grad(const Tensor& tensor) {
   if (!tensor.requires_grad()) fail("retain_grad", "the tensor does not require grad");
-  if (const std::shared_ptr<Node>& node = grad_fn_of(tensor))
-    node->retains_grad_for = tensor.weak();
+  if (const Ref<Node>& node = grad_fn_of(tensor)) node->retains_grad_for = tensor.weak();
 }
 
 void detach_in_place(const Tensor& tensor) {

@@ -65,12 +65,12 @@ void refresh_view_history(const Tensor& view) {
   const Tensor& base = view->base;
   if (!base->grad_fn || history_of(base) == view->base_history) return;
   view->base_history = history_of(base);
-  std::shared_ptr<Node> node =
+  Ref<Node> node =
       make_node("as_strided", view, {&base, 1},
                 [window = window_of(view), source = window_of(base)](const Backward& pass) {
                   pass.results[0] = window_gradient(pass.grad, window, source);
                 });
-  if (view->grad_fn) node->retains_grad_for.swap(view->grad_fn->retains_grad_for);
+  if (view->grad_fn) std::swap(node->retains_grad_for, view->grad_fn->retains_grad_for);
   view->grad_fn = std::move(node);
   view->requires_grad = true;
 }

@@ -58,8 +58,10 @@ std::optional<Shape> shape_from(py::handle object) {
 }
 
 Shape shape_from_arguments(const char* op, const py::args& arguments) {
-  const std::optional<Shape> shape =
-      shape_from(arguments.size() == 1 ? py::object(arguments[0]) : py::object(arguments));
+  const py::handle sizes =
+      arguments.size() == 1 ? PyTuple_GET_ITEM(arguments.ptr(), 0) : arguments.ptr();
+  if (PyTuple_Check(sizes.ptr()) || PyList_Check(sizes.ptr())) check_dim_count(op, py::len(sizes));
+  const std::optional<Shape> shape = shape_from(sizes);
   if (!shape) fail<TypeError>(op, "expected integers, got ", std::string(py::repr(arguments)));
   return *shape;
 }

@@ -18,7 +18,7 @@ struct GradFn {
     return result + "Backward0";
   }
 
-  std::shared_ptr<Node> node;
+  Ref<Node> node;
 };
 
 using Roots = std::vector<std::pair<Tensor, OptionalTensor>>;

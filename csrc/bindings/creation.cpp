@@ -33,6 +33,7 @@ void bind_constructor(const Api& api, const char* name,
                              Device device, bool requires_grad, Source... generator) {
     const Tensor out =
         Tensor::empty(sizes_from(name, sizes, size), dtype.value_or(DType::Float32), device);
+    if (sizeof...(Source)) require_floating(name, out);
     initialize(out, generator...);
     return as_leaf(out, requires_grad);
   };

@@ -19,6 +19,13 @@ LossReduction reduction_from(const char* op, std::string_view text) {
   fail<ValueError>(op, "reduction must be 'none', 'mean' or 'sum', got '", text, "'");
 }
 
+// Data that was never made a tensor is the commonest mistake, so it gets its own message.
+Tensor data_from(const char* op, const char* what, py::handle object) {
+  if (const Tensor* tensor = tensor_in(object)) return *tensor;
+  fail<TypeError>(op, "the ", what, " must be a tensor, got ", type_name(object),
+                  "; convert it with quickgrad.tensor()");
+}
+
 }  // namespace
 
 void bind_nn(const Api& api) {
@@ -26,8 +33,8 @@ void bind_nn(const Api& api) {
   api.method("__matmul__", matmul, py::is_operator());
   api.function(
       "linear",
-      [](const Tensor& x, const Tensor& weight, const OptionalTensor& bias) {
-        return linear(x, weight, bias);
+      [](py::handle x, const Tensor& weight, const OptionalTensor& bias) {
+        return linear(data_from("linear", "input", x), weight, bias);
       },
       "input"_a, "weight"_a, "bias"_a = py::none(), "input @ weight.T + bias, in one kernel.");
   api.function("dropout", dropout, "input"_a, "p"_a, "train"_a);
@@ -41,15 +48,17 @@ void bind_nn(const Api& api) {
        {id_of<L1>, id_of<Mse>, id_of<Huber>, id_of<SmoothL1>, id_of<Bce>, id_of<BceWithLogits>})
     api.function(
         name(term),
-        [=](const Tensor& input, const Tensor& target, std::string_view reduction, double knee) {
-          return pointwise_loss({term, knee}, input, target, reduction_from(name(term), reduction));
+        [=](py::handle input, py::handle target, std::string_view reduction, double knee) {
+          return pointwise_loss({term, knee}, data_from(name(term), "input", input),
+                                data_from(name(term), "target", target),
+                                reduction_from(name(term), reduction));
         },
         "input"_a, "target"_a, "reduction"_a, "knee"_a = 1.0);
   for (const bool normalized : {false, true}) {
     const char* const op = normalized ? "nll_loss" : "cross_entropy";
-    api.function(op, [=](const Tensor& input, const Tensor& target, const OptionalTensor& weight,
+    api.function(op, [=](py::handle input, py::handle target, const OptionalTensor& weight,
                          int64_t ignore_index, std::string_view reduction, double smoothing) {
-      return cross_entropy(input, target, weight,
+      return cross_entropy(data_from(op, "input", input), data_from(op, "target", target), weight,
                            {reduction_from(op, reduction), ignore_index, smoothing, normalized});
     });
   }

@@ -61,9 +61,9 @@ Tensor borrow(const py::array& array, DType dtype) {
   Shape strides = contiguous_strides(shape);
   for (int d = 0; d < shape.size() && array.size() > 0; ++d)
     if (shape[d] > 1) strides[d] = array.strides(d) / itemsize(dtype);
-  auto storage = std::make_shared<Storage>(
-      const_cast<void*>(array.data()), span(shape, strides) * itemsize(dtype),
-      std::make_unique<ArrayLender>(array), !array.writeable());
+  auto storage =
+      make_ref<Storage>(const_cast<void*>(array.data()), span(shape, strides) * itemsize(dtype),
+                        std::make_unique<ArrayLender>(array), !array.writeable());
   return Tensor(std::move(storage), dtype, shape, strides, 0);
 }
 

@@ -4,7 +4,7 @@
 #include "bindings/api.h"
 #include "cpu/instruction_sets.h"
 #include "cpu/machine.h"
-#include "cpu/thread_pool.h"
+#include "cpu/thread_policy.h"
 #include "kernels/launch.h"
 
 namespace qg::bindings {

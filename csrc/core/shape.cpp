@@ -4,7 +4,9 @@
 
 namespace qg {
 
-void fail_too_many_dims() { fail("shape", "a tensor has at most ", kMaxDims, " dimensions"); }
+void check_dim_count(const char* op, size_t count) {
+  if (count > kMaxDims) fail(op, "a tensor has at most ", kMaxDims, " dimensions, got ", count);
+}
 
 std::ostream& operator<<(std::ostream& out, const Shape& shape) {
   out << '(';

@@ -10,7 +10,7 @@ namespace qg {
 
 inline constexpr int kMaxDims = 8;
 
-[[noreturn]] void fail_too_many_dims();
+void check_dim_count(const char* op, size_t count);
 
 class Shape {
  public:
@@ -36,7 +36,8 @@ class Shape {
   Shape slice(int first, int last) const { return Shape(values_ + first, values_ + last); }
 
   void push_back(int64_t value) {
-    if (size_ == kMaxDims) fail_too_many_dims();
+    if (size_ == kMaxDims) [[unlikely]]
+      return check_dim_count("shape", kMaxDims + 1);
     values_[size_++] = value;
   }
   void append(const Shape& more) {

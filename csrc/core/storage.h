@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "core/allocator.h"
+#include "core/ref.h"
 
 namespace qg {
 
@@ -16,13 +17,11 @@ struct Lender {
   virtual bool is_shared() const = 0;
 };
 
-struct Storage {
+struct Storage final : Counted {
   Storage(size_t bytes, Device device)
       : data(allocator_for(device).allocate(bytes)), bytes(bytes), device(device) {}
   Storage(void* data, size_t bytes, std::unique_ptr<Lender> lender, bool read_only)
       : data(data), bytes(bytes), read_only(read_only), lender(std::move(lender)) {}
-  Storage(const Storage&) = delete;
-  Storage& operator=(const Storage&) = delete;
   ~Storage() {
     if (!lender) allocator_for(device).free(data, bytes);
   }

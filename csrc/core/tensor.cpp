@@ -4,8 +4,8 @@
 
 namespace qg {
 
-TensorImpl::TensorImpl(std::shared_ptr<Storage> storage, DType dtype, const Shape& shape,
-                       const Shape& strides, int64_t offset)
+TensorImpl::TensorImpl(Ref<Storage> storage, DType dtype, const Shape& shape, const Shape& strides,
+                       int64_t offset)
     : storage(std::move(storage)), shape(shape), strides(strides), offset(offset), dtype(dtype) {
   numel = 1;
   contiguous = true;
@@ -16,14 +16,13 @@ TensorImpl::TensorImpl(std::shared_ptr<Storage> storage, DType dtype, const Shap
   contiguous |= numel == 0;
 }
 
-Tensor::Tensor(std::shared_ptr<Storage> storage, DType dtype, const Shape& shape,
-               const Shape& strides, int64_t offset)
-    : impl_(std::make_shared<TensorImpl>(std::move(storage), dtype, shape, strides, offset)) {}
+Tensor::Tensor(Ref<Storage> storage, DType dtype, const Shape& shape, const Shape& strides,
+               int64_t offset)
+    : impl_(make_ref<TensorImpl>(std::move(storage), dtype, shape, strides, offset)) {}
 
 Tensor Tensor::empty(const Shape& shape, DType dtype, Device device) {
   const size_t bytes = checked_numel("empty", shape) * itemsize(dtype);
-  return Tensor(std::make_shared<Storage>(bytes, device), dtype, shape, contiguous_strides(shape),
-                0);
+  return Tensor(make_ref<Storage>(bytes, device), dtype, shape, contiguous_strides(shape), 0);
 }
 
 Tensor Tensor::alias(const Shape& shape, const Shape& strides, int64_t offset) const {
@@ -42,8 +41,21 @@ void Tensor::rebind(const Tensor& other) const {
   impl_->contiguous = other->contiguous;
 }
 
+Ref<WeakTensor> Tensor::weak() const {
+  if (!impl_->weak) impl_->weak = make_ref<WeakTensor>();
+  impl_->weak->target = impl_.get();
+  return impl_->weak;
+}
+
+Tensor WeakTensor::lock() const {
+  Tensor tensor;
+  tensor.impl_ = Ref<TensorImpl>(target);
+  return tensor;
+}
+
 bool Tensor::is_shared() const {
-  return impl_.use_count() > 1 || impl_->storage.use_count() > 1 || impl_->storage->lender;
+  return !impl_.is_only_reference() || !impl_->storage.is_only_reference() ||
+         impl_->storage->lender;
 }
 
 bool overlaps_itself(const Tensor& tensor) {

@@ -1,8 +1,6 @@
 // A strided view of a storage, with the fields that autograd keeps for it.
 #pragma once
 
-#include <memory>
-
 #include "core/dtype.h"
 #include "core/scalar.h"
 #include "core/shape.h"
@@ -12,20 +10,20 @@ namespace qg {
 
 struct Node;
 struct TensorImpl;
+struct WeakTensor;
 
 // A shared handle: copies name the same tensor, as in Python. It may be undefined (None).
 class Tensor {
  public:
   Tensor() = default;
-  Tensor(std::shared_ptr<Storage> storage, DType dtype, const Shape& shape, const Shape& strides,
+  Tensor(Ref<Storage> storage, DType dtype, const Shape& shape, const Shape& strides,
          int64_t offset);
-  explicit Tensor(const std::weak_ptr<TensorImpl>& weak) : impl_(weak.lock()) {}
   static Tensor empty(const Shape& shape, DType dtype, Device device);
 
-  explicit operator bool() const { return impl_ != nullptr; }
-  TensorImpl* operator->() const { return impl_.get(); }
+  explicit operator bool() const { return static_cast<bool>(impl_); }
+  TensorImpl* operator->() const;
   bool is(const Tensor& other) const { return impl_ == other.impl_; }
-  std::weak_ptr<TensorImpl> weak() const { return impl_; }
+  Ref<WeakTensor> weak() const;
 
   const Shape& shape() const;
   const Shape& strides() const;
@@ -56,14 +54,24 @@ class Tensor {
   bool is_shared() const;
 
  private:
-  std::shared_ptr<TensorImpl> impl_;
+  friend struct WeakTensor;
+  Ref<TensorImpl> impl_;
 };
 
-struct TensorImpl {
-  TensorImpl(std::shared_ptr<Storage> storage, DType dtype, const Shape& shape,
-             const Shape& strides, int64_t offset);
+// Finds a tensor again without keeping it alive.
+struct WeakTensor final : Counted {
+  Tensor lock() const;
+  TensorImpl* target = nullptr;
+};
 
-  std::shared_ptr<Storage> storage;
+struct TensorImpl final : Counted {
+  TensorImpl(Ref<Storage> storage, DType dtype, const Shape& shape, const Shape& strides,
+             int64_t offset);
+  ~TensorImpl() {
+    if (weak) weak->target = nullptr;
+  }
+
+  Ref<Storage> storage;
   Shape shape, strides;
   int64_t offset;  // in elements, like strides, which are never negative
   int64_t numel;
@@ -73,13 +81,15 @@ struct TensorImpl {
   bool requires_grad = false;
   bool is_untracked_view = false;  // a view taken while gradients were off
   Tensor grad;
-  std::shared_ptr<Node> grad_fn;
+  Ref<Node> grad_fn;
   Tensor base;                // for a view: the tensor whose history an in-place write changes
   uint64_t base_history = 0;  // the sequence number of base's grad_fn when ours was made
 
+  Ref<WeakTensor> weak;
   void* python_object = nullptr;  // borrowed; keeps a tensor's Python identity stable
 };
 
+inline TensorImpl* Tensor::operator->() const { return impl_.get(); }
 inline const Shape& Tensor::shape() const { return impl_->shape; }
 inline const Shape& Tensor::strides() const { return impl_->strides; }
 inline int64_t Tensor::numel() const { return impl_->numel; }

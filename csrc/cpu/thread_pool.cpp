@@ -7,13 +7,13 @@
 #include <atomic>
 #include <chrono>
 #include <condition_variable>
+#include <cstring>
 #include <mutex>
 #include <thread>
 #include <utility>
 
-#include "core/error.h"
 #include "cpu/float_mode.h"
-#include "cpu/machine.h"
+#include "cpu/thread_policy.h"
 
 namespace qg::cpu {
 namespace {
@@ -21,18 +21,25 @@ namespace {
 using Clock = std::chrono::steady_clock;
 using namespace std::chrono_literals;
 
-// Handing work to a spinning thread and hearing back costs a few cache-line transfers.
-constexpr int64_t kMinCyclesPerThread = 2500;
-
 // A waiting thread spins, then lets others have its core between looks, then sleeps.
 constexpr auto kSpinTime = 30us;
 constexpr auto kYieldTime = 400us;
+constexpr int kLooksBeforeHelping = 128;
 
 void relax() {
 #if defined(__x86_64__)
   __builtin_ia32_pause();
 #elif defined(__aarch64__)
   asm volatile("yield");
+#endif
+}
+
+// Starts to win a cache line back for writing.
+void claim_line(const void* address) {
+#if defined(__x86_64__)
+  asm volatile("prefetchw %0" : : "m"(*static_cast<const char*>(address)));
+#else
+  __builtin_prefetch(address, 1);
 #endif
 }
 
@@ -55,10 +62,12 @@ class Waiter {
     asleep_ = false;
   }
 
-  void wake() {
-    if (!asleep_ || !asleep_.exchange(false)) return;
+  // Returns whether the thread was asleep.
+  bool wake() {
+    if (!asleep_ || !asleep_.exchange(false)) return false;
     std::lock_guard lock(mutex_);
     wakeup_.notify_one();
+    return true;
   }
 
  private:
@@ -67,46 +76,50 @@ class Waiter {
   std::condition_variable wakeup_;
 };
 
-struct Job {
-  TaskFunction function;
-  const void* context;
+// One thread's runs of tasks, as three counts that only grow. Each has a cache line to itself, so
+// that a launch costs one transfer to the worker and one back. Any thread may claim a posted task.
+// A claim keeps the job alive, so the job is read only after one; a thread that wakes late finds
+// nothing to claim, and nobody waits for it.
+struct Share {
+  alignas(128) std::atomic<int64_t> posted = 0;
+  int64_t task_offset;  // from a claim's count to its task
+  Tasks tasks;
   int threads;
   uint32_t float_mode;
-};
-
-// One thread's run of tasks. Its owner claims from the front and others from the back. A claim
-// keeps the job alive, so `job` is read only after one; a thread that wakes late finds nothing to
-// claim, and nobody waits for it.
-struct alignas(128) Share {
-  std::atomic<uint64_t> unclaimed = 0;  // first << 32 | end
-  Job job;
+  alignas(128) std::atomic<int64_t> claimed = 0;
+  alignas(128) std::atomic<int64_t> finished = 0;
   alignas(128) Waiter waiter;
 
-  static bool has_tasks(uint64_t range) { return range >> 32 < (range & UINT32_MAX); }
+  bool has_tasks() const { return claimed < posted; }
+  bool is_done() const { return finished == posted; }
 
-  int64_t claim(bool from_front) {
-    uint64_t range = unclaimed;
-    while (has_tasks(range))
-      if (unclaimed.compare_exchange_weak(range, from_front ? range + (1ull << 32) : range - 1))
-        return from_front ? range >> 32 : (range & UINT32_MAX) - 1;
+  int64_t claim() {
+    for (int64_t count = claimed; count < posted;)
+      if (claimed.compare_exchange_weak(count, count + 1)) return count + task_offset;
     return -1;
   }
 };
 
 class Pool {
  public:
-  bool try_run(int threads, int64_t count, TaskFunction function, const void* context) {
+  bool try_run(int threads, Tasks tasks) {
     if (busy_.exchange(true, std::memory_order_acquire)) return false;
-    const Job job = {function, context, start_workers(threads), float_mode()};
-    unfinished_.store(count, std::memory_order_relaxed);
-    for (int t = job.threads - 1; t >= 0; --t) {
-      shares_[t]->job = job;
-      const uint64_t first = count * t / job.threads, end = count * (t + 1) / job.threads;
-      shares_[t]->unclaimed = first << 32 | end;
-      if (t > 0) shares_[t]->waiter.wake();
+    threads = start_workers(threads);
+    // Workers read a copy: lines of the caller's stack would have to be won back from them.
+    tasks.context = std::memcpy(contexts_[turn_ ^= 1], tasks.context, tasks.context_bytes);
+    const bool all_awake = post(threads, tasks);
+    for (int offset = 0; offset < kMaxContextBytes; offset += 64)
+      claim_line(contexts_[turn_ ^ 1] + offset);
+    drain(0, 0);
+    // Looking for unclaimed tasks slows the next launch, so prompt workers get a moment first.
+    const bool prompt = all_awake && tasks.count == threads;
+    int patience = prompt ? kLooksBeforeHelping : 0;
+    for (int t = 1; t < threads; ++t) {
+      for (; patience > 0 && !shares_[t]->is_done(); --patience) relax();
+      if (!shares_[t]->is_done()) drain(0, t);
     }
-    work(0, job, shares_[0]->claim(true));
-    shares_[0]->waiter.wait([&] { return unfinished_ == 0; });
+    for (int t = 0; t < threads; ++t)
+      shares_[0]->waiter.wait([&] { return shares_[t]->is_done(); });
     const std::exception_ptr error = std::exchange(error_, nullptr);
     busy_.store(false, std::memory_order_release);
     if (error) std::rethrow_exception(error);
@@ -114,6 +127,26 @@ class Pool {
   }
 
  private:
+  // Returns whether every worker was awake.
+  bool post(int threads, const Tasks& tasks) {
+    for (int t = threads - 1; t >= 0; --t) {
+      Share& share = *shares_[t];
+      const int64_t first = int64_t{tasks.count} * t / threads,
+                    end = int64_t{tasks.count} * (t + 1) / threads;
+      const int64_t before = share.posted.load(std::memory_order_relaxed);
+      share.task_offset = first - before;
+      share.tasks = tasks;
+      share.threads = threads;
+      share.float_mode = float_mode();
+      share.posted.store(before + end - first, std::memory_order_release);
+    }
+    // Each worker either sees its tasks or is seen to be asleep.
+    std::atomic_thread_fence(std::memory_order_seq_cst);
+    bool all_awake = true;
+    for (int t = 1; t < threads; ++t) all_awake &= !shares_[t]->waiter.wake();
+    return all_awake;
+  }
+
   // Returns how many threads there are to use, which is fewer if the system refuses more.
   int start_workers(int threads) {
     if (started_ >= threads) return threads;
@@ -134,30 +167,38 @@ class Pool {
   }
 
   [[noreturn]] void serve(int self) {
-    Share& share = *shares_[self];
+    Share& own = *shares_[self];
     for (;;) {
-      share.waiter.wait([&] { return Share::has_tasks(share.unclaimed); });
-      const int64_t task = share.claim(true);
-      if (task < 0) continue;
-      if (float_mode() != share.job.float_mode) set_float_mode(share.job.float_mode);
-      work(self, share.job, task);
+      own.waiter.wait([&] { return own.has_tasks(); });
+      const int threads = drain(self, self);
+      for (int step = 1; step < threads; ++step) drain(self, (self + step) % threads);
     }
   }
 
-  // Runs `task`, the rest of this thread's share, and then whatever others have left.
-  void work(int self, const Job job, int64_t task) {
-    int64_t finished = 0;
-    for (int step = 0; step < job.threads; ++step) {
-      Share& share = *shares_[(self + step) % job.threads];
-      if (step > 0) task = share.claim(false);
-      for (; task >= 0; task = share.claim(step == 0), ++finished) run(job, task);
+  // Runs what is unclaimed in one share. Returns how many shares are worth visiting after it.
+  int drain(int self, int owner) {
+    Share& share = *shares_[owner];
+    int finished = 0;
+    for (int64_t task; (task = share.claim()) >= 0; ++finished) {
+      if (self > 0 && finished == 0) prepare_for(share);
+      run(share.tasks, task);
     }
-    if (unfinished_.fetch_sub(finished) == finished && self > 0) shares_[0]->waiter.wake();
+    if (finished == 0) return 0;
+    const int visits = share.tasks.count > share.threads ? share.threads : 0;
+    share.finished += finished;
+    if (self > 0) shares_[0]->waiter.wake();
+    return visits;
   }
 
-  void run(const Job& job, int64_t task) {
+  static void prepare_for(const Share& share) {
+    for (int offset = 0; offset < share.tasks.context_bytes; offset += 64)
+      __builtin_prefetch(static_cast<const char*>(share.tasks.context) + offset);
+    if (float_mode() != share.float_mode) set_float_mode(share.float_mode);
+  }
+
+  void run(const Tasks& tasks, int64_t task) {
     try {
-      job.function(job.context, task);
+      tasks.function(tasks.context, task);
     } catch (const std::exception&) {
       std::lock_guard lock(error_mutex_);
       error_ = std::current_exception();
@@ -165,8 +206,9 @@ class Pool {
   }
 
   Share* shares_[kMaxThreads] = {new Share};
-  alignas(128) std::atomic<int64_t> unfinished_ = 0;
+  alignas(128) std::byte contexts_[2][kMaxContextBytes];
   alignas(128) std::atomic<bool> busy_ = false;
+  int turn_ = 0;
   int started_ = 1;
   std::mutex error_mutex_;
   std::exception_ptr error_;
@@ -177,31 +219,12 @@ class Pool {
 Pool* pool = new Pool;
 [[maybe_unused]] const int fork_handler = pthread_atfork(nullptr, nullptr, [] { pool = new Pool; });
 
-std::atomic<int> wanted_threads = std::min(available_cores(), kMaxThreads);
-
 }  // namespace
 
-int thread_count() { return wanted_threads.load(std::memory_order_relaxed); }
-
-void set_thread_count(int64_t count) {
-  if (count < 1 || count > kMaxThreads)
-    fail("set_num_threads", "expected 1 to ", kMaxThreads, " threads, got ", count);
-  wanted_threads = static_cast<int>(count);
-}
-
-int threads_for(int64_t cycles) {
-  // The caller posts shares one at a time, so each further thread has to bring more.
-  const int limit = thread_count();
-  int threads = 1;
-  while (threads < limit && cycles >= kMinCyclesPerThread * (threads + 1) * (1 + threads / 8))
-    ++threads;
-  return threads;
-}
-
-void run_tasks(int threads, int64_t count, TaskFunction function, const void* context) {
-  threads = static_cast<int>(std::min<int64_t>(threads, count));
-  if (threads > 1 && pool->try_run(threads, count, function, context)) return;
-  for (int64_t task = 0; task < count; ++task) function(context, task);
+void run_tasks(int threads, const Tasks& tasks) {
+  threads = std::min(threads, tasks.count);
+  if (threads > 1 && pool->try_run(threads, tasks)) return;
+  for (int task = 0; task < tasks.count; ++task) tasks.function(tasks.context, task);
 }
 
 }  // namespace qg::cpu

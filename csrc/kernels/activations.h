@@ -46,7 +46,9 @@ struct Gelu : Unary {
   QG_FORMULA normal_cdf(V x) { return 0.5f * Math<V>::erfc(x * constant<V>(-0.7071067811865476)); }
   QG_FORMULA value(V x, Options<V>) { return weighted(normal_cdf(x), x); }
   QG_FORMULA grad_a(V grad, V x, Options<V>) {
-    const V density = constant<V>(0.3989422804014327) * Math<V>::exp(-0.5f * x * x);
+    // Written as erfc has it, so that the two share one exponential.
+    const V z = x * constant<V>(-0.7071067811865476);
+    const V density = constant<V>(0.3989422804014327) * Math<V>::exp(-z * z);
     return grad * (normal_cdf(x) + weighted(density, x));
   }
 };
@@ -62,7 +64,8 @@ struct GeluTanh : Unary {
   QG_FORMULA grad_a(V grad, V x, Options<V>) {
     const V s = gate(x);
     const V inner_slope = constant<V>(kLinear) + constant<V>(3 * kCubic) * x * x;
-    return grad * (s + weighted(s * (1 - s), x * inner_slope));
+    // 1 - s would cancel for large x.
+    return grad * (s + weighted(s * gate(-x), x * inner_slope));
   }
 };
 

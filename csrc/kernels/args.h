@@ -66,6 +66,7 @@ struct SoftmaxArgs {
 struct MatrixOperand {
   const void* data;
   int64_t batch_stride, row_stride, column_stride;  // one of the last two is 1
+  bool is_data = false;  // a hint that it is read from step to step, and not rewritten
 };
 
 // c[batch, m, n] = a[batch, m, k] @ b[batch, k, n] + bias[n], with k at least 1.

@@ -31,6 +31,7 @@ QG_INLINE T positive_unit(uint32_t word) {
   return (static_cast<T>(word) + T(0.5)) * T(0x1p-32);
 }
 
+// The bias is at most range / 2^64.
 QG_INLINE int64_t integer_below(uint64_t range, uint64_t words) {
   return static_cast<int64_t>(static_cast<__uint128_t>(words) * range >> 64);
 }

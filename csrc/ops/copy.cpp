@@ -82,7 +82,7 @@ Tensor cat(std::span<const Tensor> tensors, int64_t dim_argument) {
   record("cat", out, tensors, [dim, starts = std::move(starts)](const Backward& pass) {
     for (size_t i = 0; i < pass.results.size(); ++i) {
       const Tensor& leaf = pass.node.inputs[i].leaf;
-      const std::shared_ptr<Node>& node = pass.node.inputs[i].node;
+      const Ref<Node>& node = pass.node.inputs[i].node;
       if (!pass.wanted[i]) continue;
       pass.results[i] = starts[i] < starts[i + 1]
                             ? part_of(pass.grad, dim, starts[i], starts[i + 1] - starts[i])

@@ -84,7 +84,7 @@ struct Picks {
 
   static Picks saved_in(const Backward& pass, DimSet dims) {
     Picks picks = {dims, {}};
-    for (size_t i = 0; i < pass.node.saved_count; ++i)
+    for (size_t i = 0; i < pass.node.saved.size(); ++i)
       picks.indices.push_back(pass.saved(static_cast<int>(i)));
     return picks;
   }

@@ -20,7 +20,8 @@ struct Matrices {
             batch,
             columns,
             rows,
-            {operand.data, operand.batch_stride, operand.column_stride, operand.row_stride}};
+            {operand.data, operand.batch_stride, operand.column_stride, operand.row_stride,
+             operand.is_data}};
   }
 };
 
@@ -60,13 +61,20 @@ Shape with_last(Shape shape, int64_t size) {
   return shape;
 }
 
+Matrices inputs_of(const Tensor& x, bool is_data) {
+  Matrices rows = rows_of(x);
+  rows.operand.is_data = is_data;
+  return rows;
+}
+
 // x @ weight.T + bias, for a matrix `weight` and an optional vector `bias`.
 Tensor affine(const char* op, const Tensor& x, const Tensor& weight, const Tensor& bias) {
-  Tensor out = multiply(rows_of(x), matrices_of(weight).transposed(),
+  const bool is_data = weight.requires_grad() && !x.requires_grad() && is_grad_enabled();
+  Tensor out = multiply(inputs_of(x, is_data), matrices_of(weight).transposed(),
                         with_last(x.shape(), weight.size(0)), packed(bias));
   if (!tracks(x, weight, bias)) return out;
   const bool column_major = !weight.is_contiguous() && weight.stride(0) == 1;
-  record(op, out, {x, weight, bias}, [column_major](const Backward& pass) {
+  record(op, out, {x, weight, bias}, [column_major, is_data](const Backward& pass) {
     const Matrices grad = rows_of(pass.grad);
     if (pass.wants(0)) {
       const Tensor weight = pass.saved(1);
@@ -75,7 +83,7 @@ Tensor affine(const char* op, const Tensor& x, const Tensor& weight, const Tenso
     }
     if (pass.wants(1)) {
       // The gradient is laid out like the weight, so that it needs no copy to become `.grad`.
-      const Matrices x = rows_of(pass.saved(0));
+      const Matrices x = inputs_of(pass.saved(0), is_data);
       const int64_t outputs = grad.columns, inputs = x.columns;
       pass.results[1] = column_major ? multiply(x.transposed(), grad, {inputs, outputs})
                                            .alias({outputs, inputs}, {1, outputs}, 0)

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <array>
-#include <vector>
 
 #include "core/tensor.h"
 #include "kernels/args.h"
@@ -41,9 +40,10 @@ class OptimizerStep {
   void* input_data(const Tensor& tensor, const Tensor& parameter, const char* what, bool written);
 
   UpdateRule rule_;
-  std::vector<ParameterUpdate> updates_;
-  std::vector<Tensor> held_, steps_;
-  std::vector<std::pair<Tensor, Tensor>> packed_copies_;  // and the strided tensors they stand for
+  RecycledVector<ParameterUpdate> updates_;
+  RecycledVector<Tensor> held_, steps_;
+  RecycledVector<std::pair<Tensor, Tensor>>
+      packed_copies_;  // and the strided tensors they stand for
   int64_t element_count_ = 0;
 };
 

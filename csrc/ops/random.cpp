@@ -1,5 +1,7 @@
 #include "ops/random.h"
 
+#include <cmath>
+
 #include "autograd/views.h"
 #include "core/error.h"
 #include "kernels/elements.h"
@@ -42,7 +44,12 @@ Tensor masked(const Tensor& x, DropoutArgs args) {
 Tensor fill_uniform(const Tensor& x, double low, double high, Generator& generator) {
   require_floating("uniform_", x);
   if (!(low <= high)) fail("uniform_", "the range is empty: from ", low, " to ", high);
-  return fill("uniform_", x, Distribution::Uniform, 0, low, high - low, generator);
+  // Rounding could reach `high`, so the range ends at the value just below it.
+  const double width = with_float_type(x.dtype(), [&]<class T>() {
+    const T first = static_cast<T>(low), last = std::nextafter(static_cast<T>(high), first);
+    return low == 0 ? high : double{last} - first;
+  });
+  return fill("uniform_", x, Distribution::Uniform, 0, low, width, generator);
 }
 
 Tensor fill_normal(const Tensor& x, double mean, double deviation, Generator& generator) {

@@ -108,6 +108,7 @@ Tensor squeeze(const Tensor& x, DimSet dims) {
 }
 
 Tensor unsqueeze(const Tensor& x, int64_t dim_argument) {
+  check_dim_count("unsqueeze", x.ndim() + 1);
   const int dim = wrap_dim("unsqueeze", dim_argument, x.ndim() + 1);
   Shape shape = x.shape(), strides = x.strides();
   shape.insert(dim, 1);

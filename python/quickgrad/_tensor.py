@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from quickgrad import _C
 from quickgrad._ops import elementwise, products, random, reduction
 from quickgrad._ops import shape as shapes
+from quickgrad._ops.errors import composite
 
 if TYPE_CHECKING:
     from collections.abc import Iterator
@@ -165,12 +166,15 @@ class Tensor(_C.TensorBase):
     def nelement(self) -> builtins.int:
         return self.numel()
 
+    @composite
     def view_as(self, other: Tensor) -> Tensor:
         return self.view(other.shape)
 
+    @composite
     def reshape_as(self, other: Tensor) -> Tensor:
         return self.reshape(other.shape)
 
+    @composite
     def expand_as(self, other: Tensor) -> Tensor:
         return self.expand(other.shape)
 

@@ -1,118 +1,115 @@
-// Chooses how to multiply from a cost model of the shape and layout. Neither timing nor the thread
-// count enters the choice, so results are repeatable.
-#include "cpu/isa/gemm.h"
-
+// Shares a product among threads.
+//
+// Every kernel gives thread t the t-th part of a tensor's memory, so that is where an operand is
+// likely to be cached. A product is cut along whichever of m, n and k moves the least between
+// cores: by rows for a large batch, and along the rows of the weights for a small one.
 #include "cpu/float_mode.h"
+#include "cpu/isa/gemm_method.h"
 #include "cpu/isa/kernels.h"
 #include "cpu/isa/parallel.h"
-#include "cpu/isa/transpose.h"
-#include "cpu/scratch.h"
 
 namespace qg::cpu::QG_ISA {
 namespace {
 
-// Costs are in cycles, at two vector multiply-adds a cycle.
-template <class T>
-struct Costs {
-  static constexpr double lanes = kLanes<T>;
-  static constexpr double kTransposeElement = 3 / lanes, kSumAcrossLanes = 1.6, kSetUp = 100;
-
-  static double vectors(int64_t count) { return static_cast<double>(ceil_div(count, kLanes<T>)); }
-  static double transposing(int64_t rows, int64_t columns) {
-    return kSetUp + kTransposeElement * vectors(rows) * vectors(columns) * lanes * lanes;
+// Elements that cross between two cores for each way of cutting. An operand that both need whole
+// counts fully, and one cut across its layout counts half.
+struct Traffic {
+  explicit Traffic(const GemmArgs& args) {
+    const int64_t a = args.a.is_data ? 0 : args.m * args.k,
+                  b = args.b.is_data ? 0 : args.k * args.n;
+    const int64_t c = args.m * args.n;
+    const bool a_by_rows = args.a.column_stride == 1 && args.m > 1,
+               b_by_rows = args.b.column_stride == 1 && args.n > 1;
+    by_rows = (a_by_rows ? 0 : a / 2) + b;
+    by_columns = a + (b_by_rows ? b / 2 : 0) + c / 2;
+    by_depth = (a_by_rows ? a / 2 : 0) + (b_by_rows ? 0 : b / 2) + 3 * c / 2;
   }
 
-  static double outer(const Product<T>& p) {
-    // Tiles of one vector, or of few rows, wait for loads.
-    const double row_step = at_least(vectors(p.n) / 2, 0.65);
-    const double rows = at_least(static_cast<double>(p.m), 2.0);
-    return rows * row_step * (p.k + 4) + (p.b.column_stride == 1 ? 0 : transposing(p.k, p.n));
-  }
-
-  static double dot(const Product<T>& p) {
-    return static_cast<double>(p.m * round_up(p.n, 4)) * (0.54 * vectors(p.k) + kSumAcrossLanes) +
-           (p.a.column_stride == 1 ? 0 : 2 * transposing(p.m, p.k)) +
-           (p.b.row_stride == 1 ? 0 : 2 * transposing(p.k, p.n));
-  }
+  int64_t by_rows, by_columns, by_depth;
 };
 
+// Cutting k changes the order of the sums, so it is decided from the shape alone. It also gives a
+// small result enough tasks, and keeps the rounding error of a very long sum small.
+int64_t depth_parts(const GemmArgs& args, const Traffic& traffic) {
+  constexpr int64_t kMaxPartialElements = 1 << 18, kMinWork = 1 << 17, kDepth = 512;
+  const int64_t size = args.m * args.n;
+  if (args.k < 64 || 2 * size > kMaxPartialElements || size * args.k < kMinWork) return 1;
+  if (traffic.by_depth > lesser(traffic.by_rows, traffic.by_columns) && size > 1024) return 1;
+  if (traffic.by_depth > lesser(traffic.by_rows, traffic.by_columns) && args.k < 4 * kDepth)
+    return 1;
+  return 2 * greater(lesser(lesser(args.k / kDepth, kMaxPartialElements / size), 128) / 2, 1);
+}
+
+struct Grid {
+  int64_t down, across;
+};
+
+// Minimises one block's cost: its arithmetic, and the operands that it has to fetch or pack.
 template <class T>
-Product<T> transposed(const Product<T>& p, T* c) {
-  return {p.n, p.m, p.k, p.b.transposed(), p.a.transposed(), nullptr, c};
+Grid grid_for(const Product<T>& p, const Method<T>& method, const Traffic& traffic,
+              int64_t blocks) {
+  Grid best = {1, 1};
+  double least = kInfinity;
+  for (int64_t down = 1; down <= blocks; ++down) {
+    if (blocks % down) continue;
+    const int64_t across = blocks / down;
+    const int64_t rows = round_up(ceil_div(p.m, down), method.row_grain());
+    const int64_t columns = round_up(ceil_div(p.n, across), method.column_grain());
+    const double share = static_cast<double>(lesser(rows, p.m) * lesser(columns, p.n)) /
+                         static_cast<double>(p.m * p.n);
+    const int64_t moved = (down - 1) * traffic.by_rows + (across - 1) * traffic.by_columns;
+    const double cost =
+        share * static_cast<double>(method.cycles()) + static_cast<double>(moved / blocks);
+    if (cost < least) least = cost, best = {down, across};
+  }
+  return best;
 }
 
 template <class T>
-void add_bias(const Product<T>& p, int64_t top, int64_t bottom) {
-  for (int64_t i = top; p.bias && i < bottom; ++i)
-    for (int64_t j = 0; j < p.n; ++j) p.c[i * p.n + j] += p.bias[j];
-}
-
-// Computes c.T = b.T @ a.T, so that vectors run along m.
-template <class T>
-void multiply_transposed(const Product<T>& p, int threads) {
-  const Scratch result(p.m * p.n * sizeof(T));
-  multiply_by_outer_products(transposed(p, result.as<T>()), threads);
-  parallel_for(p.m, kLanes<T>, threads > 1 ? p.m * p.n / 2 : 0, [&](int64_t top, int64_t bottom) {
-    transpose(result.as<T>() + top, p.m, p.n, bottom - top, p.c + top * p.n, p.n);
-    add_bias(p, top, bottom);
+void add_partials(T* c, const T* partials, int64_t size, int64_t stride, int64_t count,
+                  bool threaded) {
+  parallel_for(size, 16, threaded ? size * count / 2 : 0, [=](int64_t begin, int64_t end) {
+    for (int64_t part = 0; part < count; ++part)
+      for_spans<T>(begin, end, [&](auto at) QG_INLINE_LAMBDA {
+        at.store(c, at.load(c) + at.load(partials + part * stride));
+      });
   });
 }
 
-// Copies whichever operand does not have k contiguous.
 template <class T>
-void multiply_along_k(Product<T> p, int threads) {
-  if (p.a.column_stride == 1 && p.b.row_stride == 1) return multiply_by_dot_products(p, threads);
-  const bool copies_a = p.a.column_stride != 1;
-  const int64_t count = copies_a ? p.m : p.n, stride = round_up(p.k, kLanes<T>);
-  const Matrix<T> source = copies_a ? p.a.transposed() : p.b;
-  const Scratch copy(count * stride * sizeof(T));
-  transpose(source.data, source.row_stride, p.k, count, copy.as<T>(), stride);
-  (copies_a ? p.a : p.b) =
-      copies_a ? Matrix<T>{copy.as<T>(), stride, 1} : Matrix<T>{copy.as<T>(), 1, stride};
-  multiply_along_k(p, threads);
-}
+void multiply(const GemmArgs& args, const Product<T>& p, bool threaded) {
+  const Traffic traffic(args);
+  const int64_t parts = depth_parts(args, traffic);
+  Product<T> slab = p;
+  if (parts > 1) slab.k = round_up(ceil_div(p.k, parts), 16);
+  const Method<T> method(slab);
+  const int64_t reading = (p.m * p.k + p.k * p.n + p.m * p.n) / 8;
+  const int64_t cycles = greater(method.cycles() * parts, reading);
+  const int threads = threaded ? threads_for(cycles) : 1;
+  if (threads == 1 && parts == 1) return method.run(p);
 
-template <class T>
-void multiply_whole(const Product<T>& p, bool threaded) {
-  using C = Costs<T>;
-  const double outer = C::outer(p), dot = C::dot(p);
-  const double swapped = 1.03 * C::outer(transposed<T>(p, nullptr)) + 2 * C::transposing(p.m, p.n);
-  const double least = at_most(at_most(outer, dot), swapped);
-  const double traffic = static_cast<double>(p.m * p.k + p.k * p.n + p.m * p.n) / 8;
-  const int threads = threaded ? threads_for(static_cast<int64_t>(at_least(least, traffic))) : 1;
-  if (least == outer) return multiply_by_outer_products(p, threads);
-  if (least == swapped) return multiply_transposed(p, threads);
-  if (p.n > 1 || p.m < 4) return multiply_along_k(p, threads);
-  // A dot tile is four columns wide, and a one-column result is its own transpose.
-  multiply_along_k(transposed(p, p.c), threads);
-  add_bias(p, 0, p.m);
-}
-
-// A small result has too few tiles to share out, so a long k is cut instead. That also keeps the
-// rounding error of very long sums small.
-template <class T>
-void multiply(const Product<T>& p, bool threaded) {
-  constexpr int64_t kMaxResult = 64 * 64, kMinDepth = 1024;
-  const int64_t size = p.m * p.n;
-  if (size > kMaxResult || p.k < 2 * kMinDepth) return multiply_whole(p, threaded);
-  const int64_t parts = lesser(p.k / kMinDepth / 2 * 2, (1 << 18) / size),
-                stride = round_up(size, 16);
-  const Scratch partials(parts * stride * sizeof(T));
-  const int64_t cycles = p.k * (size / 32 + (p.m + p.n) / 4 + 1);
-  parallel_for(parts, 1, threaded ? cycles : 0, [&](int64_t begin, int64_t end) {
-    for (int64_t part = begin; part < end; ++part) {
-      const int64_t front = cut(p.k, 16, parts, part),
-                    depth = cut(p.k, 16, parts, part + 1) - front;
-      multiply_whole<T>({p.m, p.n, depth, p.a.from(0, front), p.b.from(front, 0),
-                         part == 0 ? p.bias : nullptr, partials.as<T>() + part * stride},
-                        false);
-    }
+  // Very long products are cut finer than one block a thread, so that a slow core gets help.
+  const int64_t blocks =
+      ceil_div(threads, parts) * (threads > 1 ? lesser(1 + cycles / threads / 20'000'000, 4) : 1);
+  const Grid grid = grid_for(slab, method, traffic, blocks);
+  const int64_t stride = round_up(p.m * p.n, 16);
+  const Scratch partials((parts - 1) * stride * sizeof(T));
+  parallel_tasks(threads, parts * blocks, [=, partials = partials.as<T>()](int64_t task) {
+    const int64_t part = task / blocks, i = task % blocks / grid.across, j = task % grid.across;
+    const int64_t top = cut(p.m, method.row_grain(), grid.down, i),
+                  left = cut(p.n, method.column_grain(), grid.across, j);
+    const int64_t front = cut(p.k, 16, parts, part);
+    const Product<T> block = {cut(p.m, method.row_grain(), grid.down, i + 1) - top,
+                              cut(p.n, method.column_grain(), grid.across, j + 1) - left,
+                              cut(p.k, 16, parts, part + 1) - front,
+                              p.a.from(top, front),
+                              p.b.from(front, left),
+                              p.bias && part == 0 ? p.bias + left : nullptr,
+                              (part == 0 ? p.c : partials + (part - 1) * stride) + top * p.n + left,
+                              p.n};
+    if (block.m > 0 && block.n > 0) method.run(block);
   });
-  double totals[kMaxResult];
-  for (int64_t i = 0; i < size; ++i) totals[i] = 0;
-  for (int64_t part = 0; part < parts; ++part)
-    for (int64_t i = 0; i < size; ++i) totals[i] += partials.as<T>()[part * stride + i];
-  for (int64_t i = 0; i < size; ++i) p.c[i] = static_cast<T>(totals[i]);
+  if (parts > 1) add_partials(p.c, partials.as<T>(), p.m * p.n, stride, parts - 1, threads > 1);
 }
 
 template <class T>
@@ -120,39 +117,42 @@ void multiply_integers(const Product<T>& p, bool threaded) {
   parallel_for(p.m, 1, threaded ? p.m * p.n * p.k : 0, [p](int64_t top, int64_t bottom) {
     for (int64_t i = top; i < bottom; ++i) {
       T* const row = p.c + i * p.n;
-      for (int64_t j = 0; j < p.n; ++j) row[j] = 0;
+      for (int64_t j = 0; j < p.n; ++j) row[j] = p.bias ? p.bias[j] : 0;
       for (int64_t l = 0; l < p.k; ++l)
         for (int64_t j = 0; j < p.n; ++j) row[j] += *p.a.at(i, l) * *p.b.at(l, j);
     }
-    add_bias(p, top, bottom);
   });
 }
 
 template <class T>
-void multiply_batch(const GemmArgs& args) {
-  const auto multiply_one = [&](int64_t i, bool threaded) {
-    const auto matrix = [i](const MatrixOperand& operand) {
-      return Matrix<T>{static_cast<const T*>(operand.data) + i * operand.batch_stride,
-                       operand.row_stride, operand.column_stride};
-    };
-    const Product<T> product = {args.m,
-                                args.n,
-                                args.k,
-                                matrix(args.a),
-                                matrix(args.b),
-                                static_cast<const T*>(args.bias),
-                                static_cast<T*>(args.c) + i * args.m * args.n};
-    if constexpr (std::is_floating_point_v<T>) {
-      multiply(product, threaded);
-    } else {
-      multiply_integers(product, threaded);
-    }
+void multiply_one(const GemmArgs& args, int64_t i, bool threaded) {
+  const auto matrix = [i](const MatrixOperand& operand) {
+    return Matrix<T>{static_cast<const T*>(operand.data) + i * operand.batch_stride,
+                     operand.row_stride, operand.column_stride};
   };
+  const Product<T> product = {args.m,
+                              args.n,
+                              args.k,
+                              matrix(args.a),
+                              matrix(args.b),
+                              static_cast<const T*>(args.bias),
+                              static_cast<T*>(args.c) + i * args.m * args.n,
+                              args.n};
+  if constexpr (std::is_floating_point_v<T>) {
+    multiply(args, product, threaded);
+  } else {
+    multiply_integers(product, threaded);
+  }
+}
+
+template <class T>
+void multiply_batch(const GemmArgs& args) {
+  if (args.batch == 1) return multiply_one<T>(args, 0, true);
   const int64_t cycles_each = 100 + args.m * ceil_div(args.n, kLanes<T>) * args.k / 2;
-  const bool shares_batch = args.batch >= 4 * threads_for(cycles_each);
+  const bool shares_batch = args.batch >= 4 * thread_count() || cycles_each < 10'000;
   parallel_for(args.batch, 1, shares_batch ? args.batch * cycles_each : 0,
-               [&](int64_t begin, int64_t end) {
-                 for (int64_t i = begin; i < end; ++i) multiply_one(i, !shares_batch);
+               [=](int64_t begin, int64_t end) {
+                 for (int64_t i = begin; i < end; ++i) multiply_one<T>(args, i, !shares_batch);
                });
 }
 

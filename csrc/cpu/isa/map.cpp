@@ -33,6 +33,8 @@ class Tiling {
     tile_rows_ =
         columns_ > widest / 4 && !transposed ? 1 : lesser(rows_, kTileElements / tile_columns_);
     joins_tiles_ = tile_rows_ == 1 && (!buffered || is_copy_);
+    // Narrow tiles let threads part where other kernels part.
+    if (joins_tiles_ && columns_ > kTileElements) tile_columns_ = 64;
     across_ = ceil_div(columns_, tile_columns_);
     down_ = ceil_div(rows_, tile_rows_);
   }
@@ -105,7 +107,7 @@ class Tiling {
     if (!direct) convert({result, args_.compute, tile.columns, 1}, out, tile.rows, tile.columns);
   }
 
-  const MapArgs& args_;
+  const MapArgs args_;
   const MapLoop loop_;
   const int last_;
   const int64_t rows_, columns_;
@@ -118,8 +120,13 @@ class Tiling {
 
 void map(const MapArgs& args) {
   const Tiling tiling(args);
-  parallel_for(tiling.tile_count(), 1, args.count / 2,
-               [&](int64_t begin, int64_t end) { tiling.run(begin, end); });
+  if (args.count <= kTileElements) return tiling.run(0, tiling.tile_count());
+  // Formulas that need floats are the ones with divisions and series.
+  static constexpr auto kIsCostly =
+      formula::List::table([]<class F>() { return F::domain == Domain::Real; });
+  const int64_t cycles = kIsCostly[static_cast<int>(args.formula)] ? args.count : args.count / 2;
+  parallel_for(tiling.tile_count(), 1, cycles,
+               [tiling](int64_t begin, int64_t end) { tiling.run(begin, end); });
 }
 
 }  // namespace qg::cpu::QG_ISA

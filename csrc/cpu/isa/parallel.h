@@ -2,16 +2,18 @@
 #pragma once
 
 #include "cpu/isa/simd.h"
+#include "cpu/thread_policy.h"
 #include "cpu/thread_pool.h"
 
 namespace qg::cpu::QG_ISA {
 
 template <class Body>
 void parallel_tasks(int threads, int64_t count, const Body& body) {
+  static_assert(sizeof(Body) <= kMaxContextBytes && std::is_trivially_copy_constructible_v<Body>);
   const auto call = [](const void* context, int64_t task) {
     (*static_cast<const Body*>(context))(task);
   };
-  run_tasks(threads, count, call, &body);
+  run_tasks(threads, {call, &body, sizeof body, static_cast<int>(count)});
 }
 
 // Long work is cut finer than one task a thread, so that a slow core is helped by the others.

@@ -37,15 +37,22 @@ void generate(RandomKey key, int64_t first, int64_t count, uint32_t* words) {
 template <int words_each, class Body>
 void for_runs(RandomKey key, int64_t count, const Body& body) {
   constexpr int64_t run = kRunWords / words_each;
-  parallel_for(count, run, count * words_each * 32 / kVectorBytes * 2,
-               [=](int64_t begin, int64_t end) {
-                 alignas(64) uint32_t words[kRunWords];
-                 for (int64_t start = begin; start < end; start += run) {
-                   const int64_t length = lesser(run, end - start);
-                   generate(key, start * words_each, length * words_each, words);
-                   body(start, length, words);
-                 }
-               });
+  parallel_for(count, run, count * words_each * 64 / kVectorBytes, [=](int64_t begin, int64_t end) {
+    alignas(64) uint32_t words[kRunWords];
+    for (int64_t start = begin; start < end; start += run) {
+      const int64_t length = lesser(run, end - start);
+      generate(key, start * words_each, length * words_each, words);
+      body(start, length, words);
+    }
+  });
+}
+
+// One word for each lane of a vector of T.
+template <class T>
+QG_INLINE auto widened(const uint32_t* words) {
+  typedef uint32_t Words __attribute__((vector_size(kLanes<T> * sizeof(uint32_t))));
+  return __builtin_convertvector(*reinterpret_cast<const Words*>(words),
+                                 Vec<std::make_unsigned_t<IntegerLike<T>>>);
 }
 
 template <class T, class Convert>
@@ -103,9 +110,10 @@ void dropout(const DropoutArgs& args) {
     const T scale = static_cast<T>(args.scale);
     const uint32_t threshold = args.threshold;
     for_runs<1>(args.key, args.count, [=](int64_t start, int64_t count, const uint32_t* words) {
-      const T kept = scale;
-      for (int64_t i = 0; i < count; ++i)
-        out[start + i] = in[start + i] * (words[i] < threshold ? 0 : kept);
+      for_spans<T>(0, count, [&](auto at) QG_INLINE_LAMBDA {
+        const Vec<T> factor = widened<T>(words + at.start) < threshold ? Vec<T>{} : splat(scale);
+        at.store(out + start, at.load(in + start) * factor);
+      });
     });
   });
 }

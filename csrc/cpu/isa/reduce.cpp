@@ -26,8 +26,36 @@ QG_INLINE A reduce_groups(const T* values, int64_t groups) {
   return partial[0];
 }
 
+// The commonest reduction, with the widening spelled out so that the sums stay in registers.
+template <class T>
+QG_INLINE double sum_floats(const T* values, int64_t count) {
+  constexpr int lanes = kLanes<double>, chains = 4;
+  typedef T Narrow __attribute__((vector_size(lanes * sizeof(T)), aligned(alignof(T))));
+  const auto widened = [&](int64_t i) QG_INLINE_LAMBDA {
+    const Narrow narrow = *reinterpret_cast<const Narrow*>(values + i);
+#if defined(__AVX512F__)
+    if constexpr (sizeof(T) == 4) return (Vec<double>)_mm512_maskz_cvtps_pd(-1, narrow);
+#elif defined(__AVX2__)
+    if constexpr (sizeof(T) == 4) return (Vec<double>)_mm256_cvtps_pd(narrow);
+#endif
+    return __builtin_convertvector(narrow, Vec<double>);
+  };
+  Vec<double> sums[chains] = {};
+  int64_t i = 0;
+  for (; i + chains * lanes <= count; i += chains * lanes) {
+    QG_UNROLL
+    for (int chain = 0; chain < chains; ++chain) sums[chain] += widened(i + chain * lanes);
+  }
+  for (; i + lanes <= count; i += lanes) sums[0] += widened(i);
+  double rest = 0;
+  for (; i < count; ++i) rest += values[i];
+  return count < lanes ? rest : rest + lane_sum<double>((sums[0] + sums[1]) + (sums[2] + sums[3]));
+}
+
 template <class R, class T, class A = typename R::Accumulator>
 QG_INLINE A reduce_run(const T* values, int64_t count) {
+  if constexpr (std::is_floating_point_v<T> && std::is_same_v<R, reducer::Sum<typename R::Input>>)
+    return sum_floats(values, count);
   A total = R::identity;
   int64_t done = 0;
   if (count >= 256) {
@@ -94,8 +122,11 @@ template <class R, class T = typename R::Input>
 void reduce_values(const ReduceArgs& args, typename R::Output* out) {
   using A = typename R::Accumulator;
   const T* const in = static_cast<const T*>(args.in);
-  const auto finish = [divisor = args.divisor](A total) { return finished<R>(total, divisor); };
-  const int64_t chunk_length = greater(kMinChunkRows, kChunkElements / args.inner);
+  const auto finish = [divisor = args.divisor](A total) {
+    return divisor == 1 ? finished<R>(total, 1) : finished<R>(total, divisor);
+  };
+  const int64_t chunk_length =
+      args.inner == 1 ? kChunkElements : greater(kMinChunkRows, kChunkElements / 4 / args.inner);
   if (args.length <= chunk_length) return reduce_chunks<R>(args, chunk_length, in, out, finish);
   const Axis second = {args.outer, ceil_div(args.length, chunk_length), args.inner};
   const Scratch partials(second.outer * second.length * second.inner * sizeof(A));

@@ -77,6 +77,11 @@ QG_INLINE void store(T* target, Vec<T> value) {
   *reinterpret_cast<Unaligned*>(target) = value;
 }
 
+QG_INLINE void prefetch(const void* start, int64_t bytes) {
+  for (int64_t offset = 0; offset < bytes; offset += 64)
+    __builtin_prefetch(static_cast<const char*>(start) + offset);
+}
+
 // Keeps the compiler from loading `value` again for each instruction that uses it.
 template <class V>
 QG_INLINE V in_register(V value) {

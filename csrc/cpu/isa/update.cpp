@@ -8,8 +8,8 @@
 namespace qg::cpu::QG_ISA {
 namespace {
 
-// Tensors smaller than this are not cut.
-constexpr int64_t kGrain = 256;
+// Smaller tensors stay with the calling thread, as the kernels that use them do.
+constexpr int64_t kMinElementsToCut = 3000;
 
 template <class T, class Rule, unsigned variant>
 void update_range(const ParameterUpdate& update, int64_t begin, int64_t end) {
@@ -38,11 +38,13 @@ void update_parameters(const UpdateArgs& args) {
   const int64_t cycles = args.element_count / (args.rule == UpdateRule::Sgd ? 4 : 1);
   const int threads = threads_for(cycles);
   parallel_tasks(threads, threads, [args, threads](int64_t part) {
+    if (part > 0) prefetch(args.updates, args.update_count * sizeof *args.updates);
     for (int64_t i = 0; i < args.update_count; ++i) {
       const ParameterUpdate& update = args.updates[i];
-      const int64_t begin = cut(update.count, kGrain, threads, part);
-      const int64_t end = cut(update.count, kGrain, threads, part + 1);
-      if (begin == end) continue;
+      const int64_t parts = update.count < kMinElementsToCut ? 1 : threads;
+      if (part >= parts) continue;
+      const int64_t begin = cut(update.count, 16, parts, part),
+                    end = cut(update.count, 16, parts, part + 1);
       with_float_type(update.dtype, [&]<class T>() {
         with_update_rule(args.rule, update.variant, [&]<class Rule, unsigned variant>() {
           update_range<T, Rule, variant>(update, begin, end);

@@ -6,6 +6,7 @@ import math
 from typing import TYPE_CHECKING, Any
 
 from quickgrad import _C
+from quickgrad._ops.errors import composite
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
     from quickgrad._tensor import Tensor
 
 
+@composite
 def as_tensor(data: Any, dtype: _C.dtype | None = None, device: Any = None) -> Tensor:
     """A tensor of the data that shares its memory, and keeps its history, where it can."""
     if isinstance(data, _C.TensorBase):
@@ -26,6 +28,7 @@ def _number(value: float | Tensor) -> float:
     return value.item() if hasattr(value, "item") else value
 
 
+@composite
 def arange(
     start: float = 0,
     end: float | None = None,
@@ -41,6 +44,8 @@ def arange(
     start, end, step = _number(start), _number(end), _number(step)
     if step == 0 or not math.isfinite(end - start) or (end - start) * step < 0:
         raise RuntimeError(f"arange: cannot go from {start} to {end} in steps of {step}")
+    if (end - start) / step > 2**62:
+        raise RuntimeError(f"arange: the range from {start} to {end} is too large")
     if isinstance(start + end + step, int):
         values = _C.iota(-int((start - end) // step), device)
         dtype = dtype or _C.int64
@@ -54,6 +59,7 @@ def arange(
     return values._to_dtype(dtype).requires_grad_(requires_grad)
 
 
+@composite
 def linspace(
     start: float,
     end: float,
@@ -73,6 +79,7 @@ def linspace(
     return values._to_dtype(dtype or _C.float32).requires_grad_(requires_grad)
 
 
+@composite
 def eye(
     n: int,
     m: int | None = None,
@@ -89,6 +96,7 @@ def eye(
 
 
 def _like(construct: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    @composite
     def like(
         input: Tensor, *args: Any, dtype: _C.dtype | None = None, device: Any = None, **options: Any
     ) -> Tensor:

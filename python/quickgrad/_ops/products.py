@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from quickgrad import _C
+from quickgrad._ops.errors import composite
 
 if TYPE_CHECKING:
     from quickgrad._tensor import Tensor
@@ -25,21 +26,25 @@ def _product(op: str, a: Tensor, b: Tensor, dims: tuple[int, int]) -> Tensor:
     return a.matmul(b)
 
 
+@composite
 def mm(input: Tensor, mat2: Tensor) -> Tensor:
     """The product of two matrices."""
     return _product("mm", input, mat2, (2, 2))
 
 
+@composite
 def bmm(input: Tensor, mat2: Tensor) -> Tensor:
     """The products of two batches of matrices."""
     return _product("bmm", input, mat2, (3, 3))
 
 
+@composite
 def mv(input: Tensor, vec: Tensor) -> Tensor:
     """The product of a matrix and a vector."""
     return _product("mv", input, vec, (2, 1))
 
 
+@composite
 def dot(input: Tensor, tensor: Tensor) -> Tensor:
     """The product of two vectors."""
     return _product("dot", input, tensor, (1, 1))

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from quickgrad import _C
 from quickgrad._C import Generator, default_generator
+from quickgrad._ops.errors import composite
 
 if TYPE_CHECKING:
     from quickgrad._tensor import Tensor
@@ -36,6 +37,7 @@ def set_rng_state(new_state: Tensor) -> None:
     default_generator.set_state(new_state)
 
 
+@composite
 def randint(
     low: int = 0,
     high: Any = None,
@@ -57,12 +59,14 @@ def randint(
     return _C.fill_integers(result, low, high, generator).requires_grad_(requires_grad)
 
 
+@composite
 def randint_like(input: Tensor, low: int = 0, high: int | None = None, **options: Any) -> Tensor:
     """As `randint`, with the shape, dtype and device of `input`."""
     options = {"dtype": input.dtype, "device": input.device, **options}
     return randint(low, high, input.shape, **options)
 
 
+@composite
 def randperm(
     n: int, *, generator: Generator | None = None, dtype: _C.dtype | None = None, device: Any = None
 ) -> Tensor:
@@ -72,6 +76,7 @@ def randperm(
     return _C.permutation(n, generator).to(device=device, dtype=dtype)
 
 
+@composite
 def normal(
     mean: float | Tensor = 0.0,
     std: float | Tensor = 1.0,
@@ -101,6 +106,7 @@ def _draw_bernoulli(like: Tensor, p: float | Tensor, generator: Generator | None
     return _C.rand(like.shape, dtype=_C.float64, device=like.device, generator=generator).lt(p)
 
 
+@composite
 def bernoulli(
     input: Tensor, p: float | None = None, *, generator: Generator | None = None
 ) -> Tensor:
@@ -108,6 +114,7 @@ def bernoulli(
     return _draw_bernoulli(input, input if p is None else p, generator).to(input.dtype)
 
 
+@composite
 def bernoulli_(
     input: Tensor, p: float | Tensor = 0.5, *, generator: Generator | None = None
 ) -> Tensor:

@@ -7,6 +7,7 @@ import math
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from quickgrad import _C
+from quickgrad._ops.errors import composite
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
@@ -33,6 +34,7 @@ def _along(locate: Callable[..., Tensor], input: Tensor, dim: int, keepdim: bool
     )
 
 
+@composite
 def max(input: Tensor, dim: Any = None, keepdim: bool = False, *, axis: int | None = None) -> Any:
     """The largest value; along `dim`, values and indices; with a tensor, each pair's larger."""
     dim = axis if dim is None else dim
@@ -41,6 +43,7 @@ def max(input: Tensor, dim: Any = None, keepdim: bool = False, *, axis: int | No
     return input.amax(None, keepdim) if dim is None else _along(_C.argmax, input, dim, keepdim)
 
 
+@composite
 def min(input: Tensor, dim: Any = None, keepdim: bool = False, *, axis: int | None = None) -> Any:
     """The least value; along `dim`, values and indices; with a tensor, each pair's lesser."""
     dim = axis if dim is None else dim
@@ -62,6 +65,7 @@ def _root(total: Tensor, degree: float) -> Tensor:
     return _C.select_by(is_zero, 0, _C.select_by(is_zero, 1, total) ** (1 / degree))
 
 
+@composite
 def var(
     input: Tensor,
     dim: Dims = None,
@@ -81,12 +85,14 @@ def var(
     return total / builtins.max(count - (unbiased if correction is None else correction), 0)
 
 
+@composite
 def std(input: Tensor, *args: Any, **options: Any) -> Tensor:
     """The standard deviation, with the arguments of `var`."""
     _require_floating("std", input)
     return _root(var(input, *args, **options), 2)
 
 
+@composite
 def norm(
     input: Tensor,
     p: float | str | None = "fro",
@@ -109,6 +115,7 @@ def norm(
     return _root((input.abs() ** p).sum(dim, keepdim), p)
 
 
+@composite
 def logsumexp(input: Tensor, dim: Dims, keepdim: bool = False) -> Tensor:
     """log(sum(exp(input))), without overflow."""
     if input.numel() == 0:

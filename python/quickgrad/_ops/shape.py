@@ -6,6 +6,7 @@ from itertools import accumulate
 from typing import TYPE_CHECKING, Any
 
 from quickgrad import _C
+from quickgrad._ops.errors import composite
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
     from quickgrad._tensor import Tensor
 
 
+@composite
 def split(
     tensor: Tensor, split_size_or_sections: int | Sequence[int], dim: int = 0
 ) -> tuple[Tensor, ...]:
@@ -31,6 +33,7 @@ def split(
     )
 
 
+@composite
 def chunk(input: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
     """At most `chunks` views along `dim`, equal in size but for the last."""
     if chunks < 1:
@@ -38,11 +41,13 @@ def chunk(input: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
     return split(input, -(-input.size(dim) // chunks) or [0] * chunks, dim)
 
 
+@composite
 def unbind(input: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
     """Every slice along `dim`."""
     return tuple(input.select(dim, i) for i in range(input.size(dim)))
 
 
+@composite
 def nonzero(input: Tensor, *, as_tuple: bool = False) -> Any:
     """The coordinates of non-zero elements: one row each, or one tensor for each dimension."""
     coordinates = _C.nonzero_coordinates(input)

@@ -117,13 +117,15 @@ def nll_loss(
 
 
 def _scale(op: str, terms: Tensor, name: str, factors: Tensor) -> Tensor:
-    scaled = terms * factors
-    if scaled.shape != terms.shape:
+    if not isinstance(factors, Tensor):
+        raise TypeError(f"{op}: {name} must be a tensor, got {type(factors).__name__}")
+    sizes = zip(reversed(factors.shape), reversed(terms.shape), strict=False)
+    if factors.ndim > terms.ndim or any(ours not in (1, theirs) for ours, theirs in sizes):
         raise RuntimeError(
             f"{op}: {name} of shape {tuple(factors.shape)} does not broadcast to the input's "
             f"shape {tuple(terms.shape)}"
         )
-    return scaled
+    return terms * factors
 
 
 def _reduce(op: str, terms: Tensor, weight: Tensor | None, reduction: str) -> Tensor:
