@@ -8,6 +8,9 @@ from bench.networks import ACTIVATIONS
 
 SIZES = {"small": (32, 100), "large": (1024, 1000)}
 
+# One such matrix is 262 MB, five times an H100's L2 cache.
+BEYOND_CACHE = (65536, 1000)
+
 
 @dataclass(frozen=True)
 class Kernel:
@@ -140,4 +143,28 @@ KERNELS = {
         lambda jax, key, x: jax.random.normal(key, x.shape),
         random=True,
     ),
+    "copy": Kernel(("matrix",), lambda _, x: x.clone(), lambda jax, x: jax.numpy.copy(x)),
+}
+
+# The kernels that memory limits, and the fewest whole matrices that each reads and writes when
+# its passes are separate: forward + backward. Whatever else a framework moves counts against it.
+MATRICES_MOVED = {
+    "copy": 2,
+    **dict.fromkeys(ACTIVATIONS, 2 + 3),
+    "add": 3,
+    "mul": 3 + 5,
+    "exp": 2 + 3,
+    "add-row": 2 + 1,
+    "mul-column": 2 + 3,
+    "sum": 1,
+    "sum-dim0": 1,
+    "mean-dim1": 1,
+    "argmax-dim1": 1,
+    "softmax": 2 + 3,
+    "cross-entropy": 1 + 2,
+    "mse": 2 + 3,
+    "batch-norm": 3 + 5,  # Either pass reads its inputs twice, first for the sums over columns.
+    "dropout": 2 + 2,  # The mask can be drawn again.
+    "gather": 2,
+    "transposed-copy": 2,
 }

@@ -9,9 +9,10 @@ from fnmatch import fnmatchcase
 from importlib.util import find_spec
 from pathlib import Path
 
-from bench.frameworks import PEERS
+from bench.device import Device
+from bench.frameworks import PEERS, peers_on
 from bench.machine import usable_cpus
-from bench.suites import Suite, all_suites
+from bench.suites import COPY, Suite, all_suites
 
 DESCRIPTION = """\
 Time quickgrad against its peers. Each runs in its own process, in turn, with its best settings.
@@ -24,6 +25,12 @@ suites:
   gemm     matrix products, named MxNxK/layout ("t" marks a transposed operand)
   kernels  single operations and optimizer updates, named kernel/small and kernel/large
   scripts  the import and the examples as whole processes, against the same with PyTorch
+
+With --device cuda, targets are against eager PyTorch. The peer "graph" is PyTorch with the whole
+step in a CUDA graph. It and JAX run steps and shapes; JAX runs the other suites, and torch.compile
+any, only if --peers names them. There is no `scripts` and no process memory, and one more suite:
+  bandwidth  kernels and updates far beyond the cache: the fewest bytes that they must move, per
+             second, and as a share of the fastest device-to-device copy
 """
 
 
@@ -46,7 +53,9 @@ def _parser() -> argparse.ArgumentParser:
     add, count = parser.add_argument, _positive(int)
     add("suites", nargs="*", metavar="SUITE", help="default: all")
     add("--only", nargs="+", metavar="NAMES", help="cases, or parts of names: phone,relu,'mlp-*'")
-    add("--peers", nargs="+", help=f"{', '.join(PEERS)} or none; default: all that are installed")
+    add("--device", choices=("cpu", "cuda"), default="cpu", help="default: cpu")
+    add("--tf32", action="store_true", help="cuda: let every framework multiply in TF32")
+    add("--peers", nargs="+", help=f"{', '.join(PEERS)} or none; default: those that are installed")
     add("--threads", type=count, metavar="N", help="default: each framework's own choice")
     add("--seconds", type=_positive(float), metavar="S", help="timing per case and setting")
     add("--rounds", type=count, default=3, metavar="R", help="turns to split it into; default: 3")
@@ -71,7 +80,7 @@ def _matches(name: str, pattern: str) -> bool:
 
 
 def _choose_suites(options: argparse.Namespace) -> dict[str, Suite]:
-    known = all_suites(options.draw, options.seed, options.data)
+    known = all_suites(options.draw, options.seed, options.data, options.device)
     for name in options.suites:
         if name not in known:
             raise ValueError(f"no suite is named {name!r}; choose from {', '.join(known)}")
@@ -85,17 +94,23 @@ def _choose_suites(options: argparse.Namespace) -> dict[str, Suite]:
     chosen = {}
     for name, suite in suites.items():
         if cases := [c for c in suite.cases if any(_matches(c.name, p) for p in patterns)]:
-            chosen[name] = replace(suite, cases=cases, seconds=options.seconds or suite.seconds)
+            if cases[0].yardstick == COPY:  # The others are measured against the first.
+                cases = list(dict.fromkeys([suite.cases[0], *cases]))
+            peers = suite.peers + suite.on_request if options.peers else suite.peers
+            seconds = options.seconds or suite.seconds
+            chosen[name] = replace(suite, cases=cases, peers=peers, seconds=seconds)
     return chosen
 
 
-def _choose_peers(words: list[str] | None) -> list[str]:
+def _choose_peers(words: list[str] | None, device: Device) -> list[str]:
     if words == ["none"]:
         return []
-    peers = []
-    for peer in _split_at_commas(words or list(PEERS)):
-        if peer not in PEERS:
-            raise ValueError(f"no peer is named {peer!r}; choose from {', '.join(PEERS)} or none")
+    known, peers = peers_on(device), []
+    for peer in _split_at_commas(words or known):
+        if peer not in known:
+            where = f" on {device.name}" if peer in PEERS else ""
+            choices = ", ".join(known)
+            raise ValueError(f"no peer{where} is named {peer!r}; choose from {choices} or none")
         missing = " ".join(package for package in PEERS[peer] if not find_spec(package))
         if not missing:
             peers.append(peer)
@@ -107,9 +122,12 @@ def _choose_peers(words: list[str] | None) -> list[str]:
 
 
 def parse_options() -> argparse.Namespace:
-    """The options, with `suites` as a dictionary of the chosen cases and `peers` as a list."""
+    """The options; `suites` is a dictionary of chosen cases, `peers` a list, `device` a Device."""
     parser = _parser()
     options = parser.parse_args()
+    options.device = Device(options.device, options.tf32)
+    if options.tf32 and not options.device.is_gpu:
+        parser.error("--tf32 needs --device cuda")
     if options.threads and options.threads > usable_cpus():
         parser.error(f"--threads {options.threads} is more than the {usable_cpus()} usable CPUs")
     if options.data and not options.data.is_dir():
@@ -119,7 +137,7 @@ def parse_options() -> argparse.Namespace:
         parser.error(f"--json: cannot write a file at {options.json}")
     try:
         options.suites = _choose_suites(options)
-        options.peers = _choose_peers(options.peers)
+        options.peers = _choose_peers(options.peers, options.device)
     except ValueError as error:
         parser.error(str(error))
     return options

@@ -5,9 +5,7 @@ from statistics import geometric_mean, median
 from typing import Any
 
 from bench.frameworks import OURS
-from bench.suites import Case, Product
-
-FASTEST = "fastest"
+from bench.suites import COPY, FASTEST, Case, Product
 
 # Rounds that differ by more than this factor suggest that something else was using the machine.
 STEADY_SPREAD = 1.5
@@ -22,6 +20,7 @@ class Result:
     settings: dict[str, str] = field(default_factory=dict)
     peak_bytes: dict[str, int] = field(default_factory=dict)
     errors: dict[str, str] = field(default_factory=dict)
+    copy_rate: float | None = None  # GB/s, for a case whose yardstick is the copy.
 
     @property
     def seconds(self) -> dict[str, float]:
@@ -39,6 +38,12 @@ class Result:
         return {name: work.flops / seconds / 1e9 for name, seconds in self.seconds.items()}
 
     @property
+    def gigabytes_per_second(self) -> dict[str, float]:
+        if self.case.yardstick != COPY:
+            return {}
+        return {name: self.case.work.bytes_moved / s / 1e9 for name, s in self.seconds.items()}
+
+    @property
     def ratios(self) -> dict[str, float]:
         """Each peer's time over ours; and the fastest's, unless a failure hides who that is."""
         seconds = self.seconds
@@ -49,8 +54,16 @@ class Result:
         return ratios
 
     @property
+    def achieved(self) -> float | None:
+        """Our speed over the yardstick's: the figure that the target is for."""
+        if self.case.yardstick != COPY:
+            return self.ratios.get(self.case.yardstick)
+        ours = self.gigabytes_per_second.get(OURS)
+        return ours / self.copy_rate if ours and self.copy_rate else None
+
+    @property
     def target_met(self) -> bool | None:
-        ratio, target = self.ratios.get(FASTEST), self.case.target
+        ratio, target = self.achieved, self.case.target
         return None if ratio is None or target is None else ratio >= target
 
     @property
@@ -59,7 +72,7 @@ class Result:
         return peaks["torch"] / peaks[OURS] if {"torch", OURS} <= peaks.keys() else None
 
     def to_json(self) -> dict[str, Any]:
-        return {
+        report = {
             "name": self.case.name,
             "work": asdict(self.case.work),
             "seconds": self.seconds,
@@ -74,6 +87,11 @@ class Result:
             "memory_ratio": self.memory_ratio,
             "errors": self.errors,
         }
+        if self.case.yardstick != FASTEST:
+            report |= {"yardstick": self.case.yardstick, "achieved": self.achieved}
+        if self.case.yardstick == COPY:
+            report["gigabytes_per_second"] = self.gigabytes_per_second
+        return report
 
 
 def mean_ratios(results: list[Result]) -> dict[str, float]:

@@ -6,6 +6,7 @@ from functools import partial
 from statistics import median
 from typing import Any
 
+from bench.device import Device
 from bench.frameworks import OURS, process_modes
 from bench.networks import Network
 from bench.results import Result
@@ -27,15 +28,24 @@ def _noting_failure(result: Result, name: str) -> Iterator[None]:
 class Runner:
     """Keeps the workers from case to case, so that each framework is imported once."""
 
-    def __init__(self, names: list[str], rounds: int) -> None:
-        self.workers = {name: [Worker(name, m) for m in process_modes(name)] for name in names}
-        self.rounds = rounds
+    def __init__(self, names: list[str], rounds: int, device: Device) -> None:
+        self.workers = {
+            name: [Worker(name, mode, device) for mode in process_modes(name, device)]
+            for name in names
+        }
+        self.rounds, self.device = rounds, device
         self.descriptions: dict[str, object] = {}
 
     def close(self) -> None:
         for workers in self.workers.values():
             for worker in workers:
                 worker.close()
+
+    def gpu_name(self, name: str) -> str:
+        """The GPU that a framework computes on. Raises MeasurementError if there is none."""
+        if found := self.workers[name][0].ask(Station.gpu_name):
+            return found
+        raise MeasurementError(f"{name} finds no usable GPU, or was built without CUDA")
 
     def measure(self, case: Case, names: list[str], seconds: float) -> Result:
         """Time every setting of each named framework for `seconds`, and keep each one's best."""
@@ -82,6 +92,6 @@ class Runner:
 
     def _take_turn(self, worker: Worker, method: Callable[..., Any], *arguments: object) -> Any:
         reply = worker.ask(method, *arguments)
-        if len(self.workers) > 1:
+        if len(self.workers) > 1 and not self.device.is_gpu:
             worker.ask(Station.wait_until_idle)
         return reply

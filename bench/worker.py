@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from bench import frameworks, timing
+from bench.device import CPU, Device
 from bench.networks import READY_BATCHES
 from bench.suites import Work
 
@@ -22,22 +23,27 @@ class MeasurementError(Exception):
 class Station:
     """The worker's side: holds a framework and the calls that are being timed."""
 
-    def __init__(self, name: str, mode: str | None) -> None:
-        self.framework = frameworks.load(name, mode)
+    def __init__(self, name: str, mode: str | None, device: Device) -> None:
+        self.framework = frameworks.load(name, mode, device)
+        block_seconds = timing.GPU_BLOCK_SECONDS if device.is_gpu else timing.BLOCK_SECONDS
+        self.stopwatch = timing.Stopwatch(self.framework.synchronize, block_seconds)
         self.calls: dict[str, frameworks.Call] = {}
 
     def describe(self) -> dict[str, object]:
         return self.framework.describe()
 
+    def gpu_name(self) -> str | None:
+        return self.framework.gpu_name()
+
     def prepare(self, work: Work) -> list[str]:
         """Build `work` in each of the framework's settings, and return their names."""
         self.calls = {s: self.framework.build(work, s) for s in self.framework.settings(work)}
         for call in self.calls.values():
-            timing.warm_up(call)
+            self.stopwatch.warm_up(call)
         return list(self.calls)
 
     def time(self, setting: str, seconds: float) -> float:
-        return timing.median_time(self.calls[setting], seconds)
+        return self.stopwatch.median_time(self.calls[setting], seconds)
 
     def time_training(self, setting: str, seconds: float) -> float:
         time, loss = self.time(setting, seconds), self.calls[setting]()
@@ -59,7 +65,7 @@ class Station:
         return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 
 
-def _serve(name: str, mode: str | None, connection: Connection) -> None:
+def _serve(name: str, mode: str | None, device: Device, connection: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent ends its workers.
     station = None
     while True:
@@ -68,7 +74,7 @@ def _serve(name: str, mode: str | None, connection: Connection) -> None:
         except EOFError:
             return
         try:
-            station = station or Station(name, mode)
+            station = station or Station(name, mode, device)
             reply = getattr(station, method)(*arguments)
         except Exception as error:
             traceback.print_exc()
@@ -79,8 +85,8 @@ def _serve(name: str, mode: str | None, connection: Connection) -> None:
 class Worker:
     """The caller's side. The process starts at the first request, and again after a crash."""
 
-    def __init__(self, name: str, mode: str | None = None) -> None:
-        self.name, self.mode = name, mode
+    def __init__(self, name: str, mode: str | None = None, device: Device = CPU) -> None:
+        self.name, self.mode, self.device = name, mode, device
         self._process: Any = None
 
     def ask(self, method: Any, *arguments: object) -> Any:
@@ -95,13 +101,16 @@ class Worker:
             reply = MeasurementError(f"the process ended with status {self._process.exitcode}")
             self.close()
         if isinstance(reply, MeasurementError):
+            if self.device.is_gpu:  # Some CUDA errors would fail every later call of the process.
+                self.close()
             raise reply
         return reply
 
     def _start(self) -> None:
         context = multiprocessing.get_context("spawn")
         self._connection, theirs = context.Pipe()
-        self._process = context.Process(target=_serve, args=(self.name, self.mode, theirs))
+        arguments = self.name, self.mode, self.device, theirs
+        self._process = context.Process(target=_serve, args=arguments)
         self._process.start()
         theirs.close()
 

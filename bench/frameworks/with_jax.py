@@ -10,6 +10,7 @@ import numpy as np
 import optax
 
 from bench import kernels
+from bench.device import Device
 from bench.frameworks import Call
 from bench.kernels import DIFFERENTIABLE, KERNELS, operand_layout
 from bench.networks import READY_BATCHES, Network
@@ -96,13 +97,15 @@ def _training_step(network: Network, setting: str) -> Call:
     return step
 
 
-def _product(product: Product) -> Call:
+def _product(product: Product, blocking: bool) -> Call:
     multiply = jax.jit(lambda a, b: jnp.matmul(*product.oriented(a, b)))
     a, b = (_random(shape) for shape in product.stored_shapes)
+    if not blocking:
+        return partial(multiply, a, b)
     return lambda: multiply(a, b).block_until_ready()
 
 
-def _kernel(call: KernelCall, setting: str) -> Call:
+def _kernel(call: KernelCall, setting: str, blocking: bool) -> Call:
     kernel = KERNELS[call.kernel]
     operands = [_random(*operand_layout(kind, call.rows, call.columns)) for kind in kernel.operands]
     count = sum(kind in DIFFERENTIABLE for kind in kernel.operands)  # These come first.
@@ -124,10 +127,12 @@ def _kernel(call: KernelCall, setting: str) -> Call:
         run = partial(jax.jit(both_passes), key, leaves, constants, upstream)
     else:
         run = partial(jax.jit(forward), key, leaves, constants)
+    if not blocking:
+        return run
     return lambda: run()[0].block_until_ready()  # A program's outputs become ready together.
 
 
-def _update(update: Update) -> Call:
+def _update(update: Update, blocking: bool) -> Call:
     optimizer = _optimizer(update.optimizer)
 
     @partial(jax.jit, donate_argnums=(0, 1))
@@ -138,17 +143,22 @@ def _update(update: Update) -> Call:
     parameter, grad = (_random((update.rows, update.columns)) for _ in range(2))
     moments = optimizer.init(parameter)
 
-    def step() -> None:
+    def step() -> jax.Array:
         nonlocal parameter, moments
         parameter, moments = advance(parameter, moments, grad)
-        parameter.block_until_ready()
+        return parameter.block_until_ready() if blocking else parameter
 
     return step
 
 
 class Jax:
-    def __init__(self, async_dispatch: bool) -> None:
-        jax.config.update("jax_cpu_enable_async_dispatch", async_dispatch)
+    def __init__(self, device: Device, async_dispatch: bool) -> None:
+        self.blocking = not device.is_gpu  # Whether each call waits for its own results.
+        if device.is_gpu:  # JAX would use TF32 unasked.
+            precision = "tensorfloat32" if device.tf32 else "highest"
+            jax.config.update("jax_default_matmul_precision", precision)
+        else:
+            jax.config.update("jax_cpu_enable_async_dispatch", async_dispatch)
 
     def settings(self, work: Work) -> list[str]:
         draws_numbers = (isinstance(work, Network) and work.dropout > 0) or (
@@ -161,12 +171,22 @@ class Jax:
             case Network():
                 return _training_step(work, setting)
             case Product():
-                return _product(work)
+                return _product(work, self.blocking)
             case KernelCall():
-                return _kernel(work, setting)
+                return _kernel(work, setting, self.blocking)
             case Update():
-                return _update(work)
+                return _update(work, self.blocking)
         raise TypeError(f"cannot build {work!r}")
+
+    def synchronize(self, last_result: object) -> None:
+        if not self.blocking:
+            jax.block_until_ready(last_result)  # A GPU runs the programs in order.
+
+    def gpu_name(self) -> str | None:
+        try:
+            return jax.devices()[0].device_kind
+        except (RuntimeError, AssertionError):  # The latter if JAX sees no NVIDIA device at all.
+            return None
 
     def describe(self) -> dict[str, object]:
         return {}

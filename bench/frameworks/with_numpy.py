@@ -16,6 +16,12 @@ class NumPy:
         a, b = work.oriented(*(rng.standard_normal(s, np.float32) for s in work.stored_shapes))
         return lambda: a @ b
 
+    def synchronize(self, last_result: object) -> None:
+        pass
+
+    def gpu_name(self) -> None:
+        return None
+
     def describe(self) -> dict[str, object]:
         try:
             from threadpoolctl import threadpool_info
