@@ -22,7 +22,7 @@ TOLERANCE = {"float32": 1e-5, "float64": 1e-12}
 
 def as_array(value):
     """The values of a tensor of either library, or of anything else NumPy takes."""
-    return value.detach().numpy() if hasattr(value, "detach") else np.asarray(value)
+    return value.detach().cpu().numpy() if hasattr(value, "detach") else np.asarray(value)
 
 
 def _as_comparable_arrays(actual, expected, note):
@@ -67,16 +67,18 @@ def normal(*shape, dtype="float32", seed=0):
     return np.asarray(np.random.default_rng([seed, *shape]).standard_normal(shape), dtype)
 
 
-def leaves(lib, *arrays):
+def leaves(lib, *arrays, device="cpu"):
     """Copies of `arrays` as tensors of `lib` that require gradients."""
-    return [lib.tensor(array, requires_grad=True) for array in arrays]
+    return [lib.tensor(array, requires_grad=True, device=device) for array in arrays]
 
 
-def value_and_gradients(lib, function, *arrays):
+def value_and_gradients(lib, function, *arrays, device="cpu"):
     """`function(lib, *tensors)`, followed by each tensor's gradient under a fixed weighting."""
-    tensors = leaves(lib, *arrays)
+    tensors = leaves(lib, *arrays, device=device)
     value = function(lib, *tensors)
-    value.backward(lib.tensor(normal(*value.shape, dtype=as_array(value).dtype, seed=99)))
+    value.backward(
+        lib.tensor(normal(*value.shape, dtype=as_array(value).dtype, seed=99), device=device)
+    )
     return [value, *(tensor.grad for tensor in tensors)]
 
 
@@ -146,18 +148,21 @@ def dirty_the_allocator():
 class Classifier:
     """A dense ReLU network and its batches, with the same numbers in either library."""
 
-    def __init__(self, lib, widths=(12, 19, 5), *, dtype="float32", seed=0, regularised=False):
+    def __init__(
+        self, lib, widths=(12, 19, 5), *, dtype="float32", seed=0, regularised=False, device="cpu"
+    ):
+        self.device = device
         self.lib, self.widths, self.dtype, self.regularised = lib, widths, dtype, regularised
         arrays = []
         for fan_in, fan_out in itertools.pairwise(widths):
             arrays.append(normal(fan_out, fan_in, dtype=dtype, seed=seed) * fan_in**-0.5)
             arrays.append(normal(fan_out, dtype=dtype, seed=seed) * 0.1)
-        self.parameters = leaves(lib, *arrays)
+        self.parameters = leaves(lib, *arrays, device=device)
 
     def batch(self, size=9, seed=0):
         features = normal(size, self.widths[0], dtype=self.dtype, seed=seed + 1000)
         labels = np.random.default_rng(seed).integers(self.widths[-1], size=size)
-        return self.lib.tensor(features), self.lib.tensor(labels)
+        return [self.lib.tensor(values, device=self.device) for values in (features, labels)]
 
     def loss(self, x, labels):
         """Cross-entropy. A regularised network has batch norm and dropout in its hidden layers."""

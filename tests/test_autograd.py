@@ -525,3 +525,37 @@ def test_random_programs_that_overwrite_saved_tensors_are_right_or_refused(first
             )
         else:
             assert_all_close(results, expected, f"seed {seed}")
+
+
+@pytest.mark.parametrize("exported_first", [True, False])
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda array: array.__setitem__((7, 9), 5),
+        lambda array: np.negative(array, out=array),
+        lambda array: np.random.default_rng(0).shuffle(array),
+    ],
+)
+@pytest.mark.parametrize("columns", [slice(None), slice(1, None, 2)])
+def test_a_large_saved_tensor_written_through_numpy_is_an_error(
+    exported_first, change, columns, isa
+):
+    x, weight = quickgrad.randn(300, 100), quickgrad.ones((), requires_grad=True)
+    array = x.numpy() if exported_first else None
+    loss = (x[:, columns] * weight).sum()
+    array = x.numpy() if array is None else array
+    loss.backward(retain_graph=True)
+    change(array)
+    with pytest.raises(RuntimeError, match="modified"):
+        loss.backward()
+
+
+def test_the_results_of_grad_are_independent_and_writable():
+    a, b = (quickgrad.ones(3, requires_grad=True) for _ in range(2))
+    first, second = quickgrad.autograd.grad((a + b).sum(), [a, b])
+    assert first.mul_(2).tolist() == [2] * 3 and second.tolist() == [1] * 3
+
+
+def test_recording_does_not_change_a_products_bits(isa):
+    x, weight = quickgrad.rand(128, 784), quickgrad.randn(784, 32, requires_grad=True)
+    assert quickgrad.equal(x @ weight, x @ weight.detach())

@@ -287,3 +287,42 @@ def test_results_that_are_mostly_zero_do_not_show_recycled_memory(isa):
     for make in [lambda: quickgrad.zeros(37), lambda: quickgrad.empty(0, 37).sum(0)]:
         dirty_the_allocator()
         assert_equal(make(), [0] * 37)
+
+
+def peak_growth(action):
+    """The most tensor memory that `action` holds at once."""
+    quickgrad._C.reset_peak_memory("cpu")
+    before = quickgrad._C.memory_stats()["live_bytes"]
+    action()
+    return quickgrad._C.memory_stats()["peak_bytes"] - before
+
+
+def test_memory_shared_with_numpy_is_not_copied_for_each_use():
+    layer = quickgrad.nn.Linear(256, 256)
+    exported = layer.weight.detach().numpy()
+
+    def unroll():
+        state = quickgrad.ones(1, 256)
+        for _ in range(50):
+            state = layer(state).tanh()
+        state.sum().backward()
+
+    assert peak_growth(unroll) < 4 * exported.nbytes
+
+
+def test_a_matrix_times_a_batch_keeps_one_gradient():
+    weight, batch = quickgrad.randn(256, 256, requires_grad=True), quickgrad.randn(64, 256, 2)
+    assert peak_growth(lambda: (weight @ batch).sum().backward()) < 4 * weight.numel() * 4
+
+
+def test_masked_assignment_needs_no_coordinates():
+    x = quickgrad.ones(4, 3, 100, 100)
+    assert peak_growth(lambda: x.__setitem__(x > 0, 0)) < x.numel() * 2
+    assert not x.any()
+
+
+def test_slices_add_their_gradients_into_one_buffer():
+    x = quickgrad.ones(200, 1000, requires_grad=True)
+    total = sum(row.sum() for row in x)
+    assert peak_growth(total.backward) < 1.5 * x.numel() * 4
+    assert (x.grad == 1).all()

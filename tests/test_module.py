@@ -572,3 +572,39 @@ class TestContainers:
             modules["keys"] = a
         modules.clear()
         assert not list(modules.children())
+
+
+def test_writing_into_a_registry_changes_the_model():
+    model = nn.Sequential(nn.Linear(2, 3))
+    for owner in (model, copy.copy(model), copy.deepcopy(model)):
+        owner._modules["0"] = replacement = nn.Linear(2, 5)
+        assert getattr(owner, "0") is replacement
+        replacement._parameters.update(bias=None)
+        assert not owner(qg.zeros(2)).any()
+        owner._modules.clear()
+        assert not hasattr(owner, "0")
+
+
+@pytest.mark.parametrize("activation", [nn.ReLU, nn.Sigmoid, nn.Tanh])
+@pytest.mark.parametrize("shape", [(3, 5), (130, 300), (4, 3000), (2, 3, 70)])
+def test_sequential_fuses_without_changing_any_bit(activation, shape, isa):
+    layers = [nn.Linear(shape[-1], 70), activation(), nn.Linear(70, 9), nn.Linear(9, 2)]
+    model, x = nn.Sequential(*layers), qg.randn(shape, requires_grad=True)
+    one_by_one = x
+    for layer in layers:
+        one_by_one = layer(one_by_one)
+    results = [
+        [y, *qg.autograd.grad(y.square().sum(), [x, *model.parameters()])]
+        for y in (model(x), one_by_one)
+    ]
+    assert all(map(qg.equal, *results))
+
+
+@pytest.mark.parametrize("position", [0, 1])
+def test_fusing_never_bypasses_a_hook_or_a_patch(position):
+    model, seen = nn.Sequential(nn.Linear(2, 2), nn.ReLU()), []
+    with model[position].register_forward_hook(lambda *_: seen.append("hook")):
+        model(qg.ones(2))
+    model[position].forward = lambda x: seen.append("patch") or x
+    model(qg.ones(2))
+    assert seen == ["hook", "patch"]

@@ -1,6 +1,5 @@
 """Every row of op_table.py, on each instruction set."""
 
-import math
 import platform
 import shutil
 from collections import Counter
@@ -11,73 +10,11 @@ import torch
 
 import quickgrad
 from checks import GuardedMemory, as_array, assert_all_close, assert_equal, normal, run_python
+from op_runner import apply, cases, evaluate, layout_mixes, small_shape_sets, weighting
 from op_table import CASES
 
 # Two pools that spin for the same cores would make these tests ten times slower.
 torch.set_num_threads(1)
-
-
-def cases(condition=lambda case: True):
-    return pytest.mark.parametrize("case", [*filter(condition, CASES)], ids=lambda case: case.name)
-
-
-def small_shape_sets(case):
-    return [shapes for shapes in case.shape_sets if max(map(math.prod, shapes)) < 2000]
-
-
-# A layout is how an array is stored, and the view of that storage that shows the array again.
-def contiguous(array):
-    return array, lambda stored: stored
-
-
-def transposed(array):
-    return array.T.copy(), lambda stored: stored.permute(tuple(reversed(range(array.ndim))))
-
-
-def every_other(array):
-    return np.stack([np.zeros_like(array), array], -1), lambda stored: stored[..., 1]
-
-
-def padded_rows(array):
-    if array.ndim == 0:
-        return contiguous(array)
-    return np.pad(array, [(1, 2)] * array.ndim), lambda stored: stored[(slice(1, -2),) * array.ndim]
-
-
-def repeated_row(array):
-    """Stride 0. The only layout that changes the values."""
-    if array.ndim == 0:
-        return contiguous(array)
-    return array[:1].copy(), lambda stored: stored.expand(array.shape)
-
-
-def apply(lib, case, tensors):
-    outputs = case.op(lib, *tensors)
-    return list(outputs) if isinstance(outputs, tuple | list) else [outputs]
-
-
-def weighting(output):
-    """The gradient sent into an output: random, so that no misplaced element goes unseen."""
-    return normal(*output.shape, dtype=as_array(output).dtype.name, seed=1)
-
-
-def evaluate(lib, case, inputs, layouts=None, output_layout=contiguous):
-    """The outputs of a case, and the gradients of its differentiable inputs."""
-    stored, tensors = [], []
-    for (array, differentiable), layout in zip(
-        inputs, layouts or [contiguous] * len(inputs), strict=True
-    ):
-        values, view = layout(array)
-        stored.append(lib.tensor(values, requires_grad=differentiable))
-        # Some of PyTorch's losses refuse strided inputs, and only its values matter here.
-        tensors.append(view(stored[-1]).contiguous() if lib is torch else view(stored[-1]))
-    outputs = apply(lib, case, tensors)
-    roots = [output for output in outputs if output.requires_grad]
-    if not roots:
-        return outputs, []
-    laid_out = [output_layout(weighting(root)) for root in roots]
-    lib.autograd.backward(roots, [view(lib.tensor(values)) for values, view in laid_out])
-    return outputs, [tensor.grad for tensor in stored if tensor.requires_grad]
 
 
 def assert_follows_pytorch(case, inputs, note, *layouts, **limits):
@@ -109,15 +46,10 @@ def test_integers_and_bools_follow_pytorch(case, isa):
 @cases()
 def test_non_contiguous_inputs_and_gradients(case, isa):
     dtype = case.dtypes[0]
-    layouts = [transposed, every_other, padded_rows, contiguous, repeated_row]
     for shapes in small_shape_sets(case)[-3:]:
         inputs = case.inputs(shapes, dtype)
-        for turn in range(len(layouts)):
-            # Each input, and the incoming gradient, takes each layout in turn.
-            *mix, last = [layouts[(turn + i) % len(layouts)] for i in range(len(inputs) + 1)]
+        for mix, last, scale in layout_mixes(inputs):
             note = f"{shapes} {[layout.__name__ for layout in [*mix, last]]}"
-            # With equal rows, some gradients are zero but for rounding.
-            scale = 1.0 if repeated_row in [*mix, last] else 0.0
             assert_follows_pytorch(case, inputs, note, mix, last, scale=scale)
 
 

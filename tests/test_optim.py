@@ -401,3 +401,31 @@ def test_a_step_that_fails_updates_no_group(name, data):
     with pytest.raises(RuntimeError):
         optimizer.step()
     assert_all_close([good, *optimizer.state[good].values()], before.values())
+
+
+def test_adamw_stays_decoupled_after_loading_adams_state():
+    weight = quickgrad.ones(1, requires_grad=True)
+    optimizer = quickgrad.optim.AdamW([weight])
+    optimizer.load_state_dict(quickgrad.optim.Adam([weight], 0.1, weight_decay=0.5).state_dict())
+    weight.grad = quickgrad.zeros(1)
+    optimizer.step()
+    assert weight.item() == pytest.approx(0.95)
+
+
+def test_a_parameter_appended_twice_is_updated_once():
+    weight = quickgrad.ones(1, requires_grad=True)
+    optimizer = quickgrad.optim.SGD([weight], 0.25)
+    optimizer.param_groups[0]["params"].append(weight)
+    weight.grad = quickgrad.ones(1)
+    optimizer.step()
+    assert weight.item() == 0.75
+
+
+def test_a_refused_step_leaves_no_state():
+    first, second = (quickgrad.ones(1, requires_grad=True) for _ in range(2))
+    optimizer = quickgrad.optim.SGD([{"params": first}, {"params": second}], momentum=0.9)
+    first.grad, second.grad = quickgrad.ones(1), quickgrad.ones(1)
+    optimizer.param_groups[1]["lr"] = "fast"
+    with pytest.raises(TypeError, match="lr must be a number"):
+        optimizer.step()
+    assert not optimizer.state and first.item() == 1

@@ -421,3 +421,61 @@ def test_deepcopy_copies_the_gradient():
     twin = copy.deepcopy(x)
     x.grad.zero_()
     assert_equal(twin.grad, [3, 3])
+
+
+@pytest.mark.parametrize(
+    ("narrow", "wide"),
+    [("int8", "int64"), ("int16", "int64"), ("uint32", "int64"), ("float16", "float32")],
+)
+def test_narrow_numpy_dtypes_are_widened_when_copied(narrow, wide):
+    array = np.array([0, 2, 1], narrow)
+    for tensor in (
+        quickgrad.tensor(array),
+        quickgrad.as_tensor(array),
+        quickgrad.tensor(list(array)),
+    ):
+        assert_equal(tensor, array.astype(wide))
+
+
+def test_updating_an_array_with_a_tensor_is_never_silently_lost():
+    array = np.zeros(3, "float32")
+    with pytest.raises(TypeError, match="NumPy array"):
+        array += quickgrad.ones(3)
+    assert (np.float32(2) * quickgrad.ones(1)).item() == 2
+
+
+def test_deep_copies_share_memory_as_the_originals_do():
+    whole = quickgrad.zeros(3)
+    whole_copy, part_copy = copy.deepcopy([whole, whole[1:]])
+    part_copy.fill_(1)
+    assert whole_copy.tolist() == [0, 1, 1] and not whole.any()
+
+
+def test_extreme_values_in_clamp_std_and_norm():
+    with pytest.raises(RuntimeError, match="overflow"):
+        quickgrad.tensor([5], dtype=quickgrad.int32).clamp(min=2**40)
+    for scale in (1e20, 1e-25):
+        assert quickgrad.tensor([scale, 2 * scale]).std().item() / scale == pytest.approx(0.5**0.5)
+    assert quickgrad.tensor([float("nan"), 1, 0]).norm(0).item() == 2
+    assert quickgrad.ones(2, 3).std(axis=0, keepdims=True).shape == (1, 3)
+
+
+def test_an_ambiguous_list_index_names_both_spellings():
+    with pytest.raises(IndexError, match=r"tuple\(indices\)"):
+        quickgrad.ones(2, 2)[[[0, 1], [1, 0]]]
+
+
+def test_devices_can_be_named_without_being_present():
+    assert repr(quickgrad.device("cuda", 1)) == "device(type='cuda', index=1)"
+    assert str(quickgrad.device("cuda")) == "cuda" and quickgrad.device("cpu").index is None
+    with pytest.raises(RuntimeError, match="CUDA_VISIBLE_DEVICES"):
+        quickgrad.ones(1).to("cuda:1")
+    with pytest.raises(RuntimeError, match="'gpu'"):
+        quickgrad.device("gpu")
+
+
+@pytest.mark.skipif(quickgrad.cuda.is_available(), reason="there is a GPU")
+def test_a_missing_gpu_names_the_cause():
+    assert quickgrad.cuda.device_count() == 0
+    with pytest.raises(RuntimeError, match=r"NVIDIA|built without CUDA|compute capability"):
+        quickgrad.ones(1).cuda()

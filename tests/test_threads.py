@@ -372,3 +372,35 @@ def test_long_work_releases_the_gil(size, prepare):
         done.set()
         sys.setswitchinterval(interval)
         ticker.join()
+
+
+def test_threads_that_share_a_parameter_lose_no_gradient():
+    parameter = quickgrad.zeros(1000, 1000, requires_grad=True)
+
+    def accumulate():
+        for _ in range(100):
+            parameter.sum().backward()
+
+    threads = [threading.Thread(target=accumulate) for _ in range(2)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    assert (parameter.grad == 200).all()
+
+
+def test_data_can_be_replaced_under_a_running_op():
+    run_python("""
+        import threading, quickgrad
+        weight, done = quickgrad.zeros(2_000_000), threading.Event()
+
+        def replace():
+            for turn in range(30):
+                weight.data = quickgrad.zeros(1_000_000 * (1 + turn % 3))
+                quickgrad._C.empty_cache("cpu")
+            done.set()
+
+        threading.Thread(target=replace).start()
+        while not done.is_set():
+            assert weight.exp().amin() == 1
+    """)

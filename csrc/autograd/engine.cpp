@@ -7,6 +7,7 @@
 
 #include "autograd/graph.h"
 #include "core/error.h"
+#include "kernels/interpreter_lock.h"
 #include "kernels/map.h"
 #include "kernels/reduce.h"
 
@@ -58,6 +59,7 @@ Tensor seed_of(const Root& root) {
   if (root.grad.shape() != output.shape())
     fail("backward", "the gradient has shape ", root.grad.shape(), " but the output has shape ",
          output.shape());
+  require_same_device("backward", output, root.grad);
   return root.grad.alias();
 }
 
@@ -119,18 +121,37 @@ class Pass {
     wanted_.resize(count);
     results_.assign(count, {});
     for (size_t i = 0; i < count; ++i) wanted_[i] = wants(node.inputs[i]);
-    node.backward({node, grad, wanted_, results_});
+    const Region* region = nullptr;
+    node.backward({node, grad, wanted_, results_, region});
+    if (region && wanted_[0]) send_region(node.inputs[0], *region, grad);
     for (size_t i = 0; i < count; ++i)
       if (wanted_[i] && results_[i]) send(node.inputs[i], std::move(results_[i]));
     results_.clear();
   }
 
-  void send(const Edge& edge, Tensor grad) {
-    if (!identity(edge)) return;
+  Tensor& total_for(const Edge& edge) {
     Pending& slot = edge.node ? pending_[edge.node->sequence] : finished[identity(edge)];
     if (!slot.grad) slot.edge = edge;
-    add_to(slot.grad, edge.node ? fitted(std::move(grad), edge.node->shape, edge.node->dtype)
-                                : fitted(std::move(grad), edge.leaf.shape(), edge.leaf.dtype()));
+    return slot.grad;
+  }
+
+  void send(const Edge& edge, Tensor grad) {
+    if (!identity(edge)) return;
+    // A leaf may have been moved since the forward pass.
+    add_to(total_for(edge), edge.node ? fitted(std::move(grad), edge.node->shape, edge.node->dtype)
+                                      : fitted(moved(std::move(grad), edge.leaf.device()),
+                                               edge.leaf.shape(), edge.leaf.dtype()));
+  }
+
+  // In place, so that taking a tensor apart row by row costs one pass over it and not one a row.
+  void send_region(const Edge& edge, const Region& region, const Tensor& grad) {
+    Tensor& total = total_for(edge);
+    if (!total) send(edge, zeros_shaped(region.whole, grad));
+    if (total.shape() != region.whole)
+      fail("backward", "a tensor's shape has changed from ", region.whole, " to ", total.shape());
+    total = owned(std::move(total));
+    const Tensor part = through(region.window, total, total->offset);
+    map_into(part, {id_of<formula::Add>, part.dtype()}, part, moved(grad, part.device()));
   }
 
   RecycledMap<uint64_t, Pending> pending_;
@@ -145,13 +166,16 @@ void check_accumulation(const Tensor& tensor) {
   if (existing && existing.shape() != tensor.shape())
     fail("backward", "a tensor of shape ", tensor.shape(), " has an old .grad of shape ",
          existing.shape(), "; set it to None");
+  require_same_device("backward", tensor, existing);
   if (existing) begin_write("backward", existing);
 }
 
 }  // namespace
 
 void accumulate_grad(const Tensor& tensor, Tensor grad) {
+  const KeepLocked others_may_share_the_leaf;
   check_accumulation(tensor);
+  require_same_device("backward", tensor, grad);
   if (const Tensor total = tensor->grad)
     return map_into(total, {id_of<formula::Add>, total.dtype()}, total, grad);
   tensor->grad = owned(std::move(grad));
@@ -176,7 +200,11 @@ std::vector<Tensor> gradients(std::span<const Root> roots, std::span<const Tenso
   pass.aim_at(roots, edges);
   pass.run(roots, retain_graph);
   std::vector<Tensor> results;
-  for (const Edge& edge : edges) results.push_back(pass.finished[identity(edge)].grad);
+  for (const Edge& edge : edges) {
+    Tensor& grad = pass.finished[identity(edge)].grad;
+    if (grad) grad = owned(std::move(grad));
+    results.push_back(grad);
+  }
   return results;
 }
 

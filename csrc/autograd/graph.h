@@ -31,6 +31,12 @@ struct Edge {
   Tensor leaf;
 };
 
+// A part of a contiguous tensor of shape `whole`.
+struct Region {
+  Shape whole;
+  Window window;
+};
+
 // What a gradient function sees. It may leave a result broadcast or in another dtype: the engine
 // sums and converts it to fit the input.
 struct Backward {
@@ -38,6 +44,8 @@ struct Backward {
   const Tensor& grad;
   std::span<const char> wanted;
   std::span<Tensor> results;
+  // In place of a result: `grad` belongs to this region of input 0, and the rest of it gets zero.
+  const Region*& region;
 
   bool wants(int input) const { return wanted[input]; }
   Tensor saved(int slot) const;

@@ -1,13 +1,30 @@
 #include "autograd/saved_tensor.h"
 
 #include "core/error.h"
+#include "kernels/launch.h"
 #include "kernels/map.h"
 
 namespace qg {
+namespace {
+
+// A reused buffer of observations is small, and copying it gives the right gradient, not an error.
+constexpr int64_t kMaxCopiedBytes = 16 << 10;
+
+int64_t bytes_of(const Tensor& tensor) { return tensor.numel() * itemsize(tensor.dtype()); }
+
+uint32_t checksum_of(const Tensor& tensor) {
+  const bool is_dense =
+      span(tensor.shape(), tensor.strides()) == tensor.numel() && !overlaps_itself(tensor);
+  const Tensor dense = is_dense ? tensor : copy_of(tensor);
+  return host_checksum(dense.data(), bytes_of(dense));
+}
+
+}  // namespace
 
 void SavedTensor::hold(const Tensor& tensor) {
   if (!tensor) return;
-  value_ = tensor->storage->has_outside_writers() ? copy_of(tensor) : tensor.alias();
+  const bool exposed = tensor->storage->has_outside_writers();
+  value_ = exposed && bytes_of(tensor) <= kMaxCopiedBytes ? copy_of(tensor) : tensor.alias();
   Storage& storage = *value_->storage;
   version_ = storage.version;
   released_ = false;
@@ -15,6 +32,7 @@ void SavedTensor::hold(const Tensor& tensor) {
   if (next_) next_->link_ = &next_;
   link_ = &storage.saved;
   *link_ = this;
+  if (exposed && value_->storage == tensor->storage) checksum_ = checksum_of(value_);
 }
 
 void SavedTensor::release() {
@@ -30,30 +48,23 @@ Tensor SavedTensor::get(const char* op) const {
     fail("backward", "trying to go through the graph a second time, but the tensors that ", op,
          " saved were already freed; pass retain_graph=True the first time, or detach() the part "
          "that is reused");
-  if (value_ && value_->storage->version != version_)
-    fail("backward", "a tensor of shape ", value_.shape(), " that ", op,
+  const Tensor value = value_;
+  if (value &&
+      (value->storage->version != version_ || (checksum_ && checksum_of(value) != *checksum_)))
+    fail("backward", "a tensor of shape ", value.shape(), " that ", op,
          " saved for its gradient has since been modified by an in-place operation; clone() it "
          "first, or change it after backward()");
-  return value_;
+  return value;
 }
 
-void SavedTensor::copy_all_from(Storage& storage) {
-  // A long copy lets other threads run and free entries, so the list is searched afresh each time.
-  const auto find = [&](auto matches) {
-    SavedTensor* entry = storage.saved;
-    while (entry && !matches(*entry)) entry = entry->next_;
-    return entry;
-  };
-  const auto is_current = [&](const SavedTensor& saved) {
-    return saved.version_ == storage.version;
-  };
-  while (SavedTensor* entry = find(is_current)) {
-    const Tensor original = entry->value_;
-    const Tensor copy = copy_of(original);
-    entry = find([&](const SavedTensor& saved) { return saved.value_.is(original); });
-    if (!entry) continue;
+void SavedTensor::guard_all_in(Storage& storage) {
+  const KeepLocked list_must_not_change;
+  for (SavedTensor *entry = storage.saved, *next; entry; entry = next) {
+    next = entry->next_;
+    if (entry->checksum_ || entry->version_ != storage.version) continue;
+    const Tensor value = entry->value_;
     entry->release();
-    entry->hold(copy);
+    entry->hold(value);
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include "autograd/graph.h"
 #include "core/error.h"
+#include "kernels/interpreter_lock.h"
 #include "kernels/map.h"
 
 namespace qg {
@@ -22,6 +23,7 @@ void set_requires_grad(const Tensor& tensor, bool requires_grad) {
   if (requires_grad) {
     require_floating("requires_grad", tensor);
     forget_base(tensor);
+    tensor->storage->holds_weights = true;
   }
   tensor->requires_grad = requires_grad;
 }
@@ -31,16 +33,21 @@ void set_grad(const Tensor& tensor, const Tensor& grad) {
   if (grad && (grad.shape() != tensor.shape() || grad.dtype() != tensor.dtype()))
     fail("grad", "the gradient is ", grad.dtype(), " of shape ", grad.shape(),
          " but its tensor is ", tensor.dtype(), " of shape ", tensor.shape());
+  require_same_device("grad", tensor, grad);
   tensor->grad = grad;
 }
 
 void set_data(const Tensor& tensor, const Tensor& data) {
+  // A running op may hold this tensor's address and sizes.
+  wait_for_other_ops();
   if (tensor.requires_grad()) require_floating("data", data);
+  if (grad_fn_of(tensor)) require_same_device("data", tensor, data);
   if (grad_fn_of(tensor) && data.shape() != tensor.shape())
     fail("data", "cannot change the shape of a tensor that has history from ", tensor.shape(),
          " to ", data.shape());
   forget_base(tensor);
   tensor.rebind(data);
+  tensor->storage->holds_weights |= tensor->requires_grad;
 }
 
 void retain_grad(const Tensor& tensor) {

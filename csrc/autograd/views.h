@@ -5,19 +5,6 @@
 
 namespace qg {
 
-// A strided window onto memory, in elements.
-struct Window {
-  Shape shape, strides;
-  int64_t offset = 0;
-};
-
-inline Window window_of(const Tensor& tensor) {
-  return {tensor.shape(), tensor.strides(), tensor->offset};
-}
-inline Tensor through(const Window& window, const Tensor& tensor) {
-  return tensor.alias(window.shape, window.strides, window.offset);
-}
-
 // Call after `view` has been given its own history, if it needs one.
 void mark_as_view(const Tensor& view, const Tensor& source);
 

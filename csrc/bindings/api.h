@@ -42,6 +42,7 @@ struct Api {
 };
 
 void bind_types(const Api& api);
+void bind_devices(const Api& api);
 void bind_tensor(const Api& api);
 void bind_creation(const Api& api);
 void bind_numpy(const Api& api);

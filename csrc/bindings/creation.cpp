@@ -65,8 +65,9 @@ void bind_creation(const Api& api) {
       "requires_grad"_a = false, "A tensor filled with one value.");
   api.function(
       "tensor",
-      [](py::handle data, OptionalDType dtype, Device, bool requires_grad) {
-        return as_leaf(tensor_from_data(data, dtype), requires_grad);
+      [](py::handle data, OptionalDType dtype, std::optional<Device> device, bool requires_grad) {
+        const Tensor copy = tensor_from_data(data, dtype);
+        return as_leaf(moved(copy, device.value_or(copy.device())), requires_grad);
       },
       "data"_a, py::kw_only(), "dtype"_a = py::none(), "device"_a = py::none(),
       "requires_grad"_a = false, "A copy of numbers, nested sequences, an array or a tensor.");

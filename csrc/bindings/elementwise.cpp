@@ -2,6 +2,7 @@
 #include "ops/elementwise.h"
 
 #include "bindings/api.h"
+#include "bindings/numpy.h"
 #include "core/error.h"
 
 namespace qg::bindings {
@@ -82,7 +83,17 @@ void bind_operator(const Api& api, FormulaId formula, const std::string& stem, b
   if (!is_arithmetic) return;
   api.method(
       "__r" + stem + "__",
-      [=](const Operand& b, const Operand& a) { return binary(formula, a, b); }, py::is_operator());
+      [=](const Tensor& b, py::handle object) -> py::object {
+        // NumPy would end up here for `array += tensor`, and rebind the name instead of writing.
+        if (is_array(object) && py::len(object.attr("shape")) > 0)
+          fail<TypeError>(name(formula),
+                          "the left operand is a NumPy array; convert one side, with "
+                          "quickgrad.tensor(array) or tensor.numpy()");
+        const std::optional<Operand> a = operand_from(object);
+        return a ? to_python(binary(formula, *a, b))
+                 : py::reinterpret_borrow<py::object>(Py_NotImplemented);
+      },
+      py::is_operator());
   api.method(
       "__i" + stem + "__",
       [=](const Tensor& a, const Operand& b) { return binary_in_place(formula, a, b); },

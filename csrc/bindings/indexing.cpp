@@ -26,15 +26,27 @@ Subscript subscript_from(py::handle object) {
         "index",
         "only integers, slices, None, ..., and integer or bool tensors are valid indices, got ",
         type_name(object));
-  const bool is_integer_array =
-      is_array(object) && py::str(object.attr("dtype").attr("kind")).equal(py::str("i"));
-  const bool holds_positions = is_integer_array || py::len(object) == 0;
+  const bool is_uint64 =
+      is_array(object) && py::object(object.attr("dtype")).equal(py::str("uint64"));
+  const bool holds_positions = is_uint64 || py::len(object) == 0;
   return tensor_from_data(object, holds_positions ? std::optional(DType::Int64) : std::nullopt);
+}
+
+// PyTorch reads such a list as a tuple, and NumPy as an array.
+bool is_ambiguous(py::handle key) {
+  if (!PyList_Check(key.ptr()) || PyList_GET_SIZE(key.ptr()) >= 32) return false;
+  for (const py::handle entry : key)
+    if (PySequence_Check(entry.ptr())) return true;
+  return false;
 }
 
 template <class Body>
 auto with_subscripts(py::handle key, Body body) {
   if (!PyTuple_Check(key.ptr())) {
+    if (is_ambiguous(key))
+      fail<IndexError>("index",
+                       "a list of sequences could mean one index for each dimension or one index "
+                       "tensor; write x[tuple(indices)] or x[quickgrad.tensor(indices)]");
     const Subscript only = subscript_from(key);
     return body({&only, 1});
   }

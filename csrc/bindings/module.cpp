@@ -20,11 +20,12 @@ void translate(std::exception_ptr error) {
 
 PYBIND11_MODULE(_C, module) {
   py::register_local_exception_translator(translate);
+  py::register_local_exception<OutOfMemoryError>(module, "OutOfMemoryError", PyExc_RuntimeError);
   const Api api = {module, make_tensor_type()};
   module.attr("TensorBase") = api.tensor_type;
-  for (const auto bind :
-       {bind_types, bind_tensor, bind_creation, bind_numpy, bind_elementwise, bind_shapes,
-        bind_indexing, bind_reductions, bind_nn, bind_autograd, bind_optimizer, bind_runtime})
+  for (const auto bind : {bind_devices, bind_types, bind_tensor, bind_creation, bind_numpy,
+                          bind_elementwise, bind_shapes, bind_indexing, bind_reductions, bind_nn,
+                          bind_autograd, bind_optimizer, bind_runtime})
     bind(api);
 }
 

@@ -37,6 +37,11 @@ void bind_nn(const Api& api) {
         return linear(data_from("linear", "input", x), weight, bias);
       },
       "input"_a, "weight"_a, "bias"_a = py::none(), "input @ weight.T + bias, in one kernel.");
+  for (const FormulaId activation : {id_of<Relu>, id_of<Sigmoid>, id_of<Tanh>})
+    api.function(std::string("linear_") + name(activation),
+                 [=](py::handle x, const Tensor& weight, const OptionalTensor& bias) {
+                   return linear(data_from("linear", "input", x), weight, bias, activation);
+                 });
   api.function("dropout", dropout, "input"_a, "p"_a, "train"_a);
   api.function(
       "batch_norm",

@@ -31,12 +31,25 @@ py::dtype numpy_dtype(DType dtype) {
 }
 
 // Ignores byte order.
-DType dtype_of_array(const char* op, const py::array& array) {
+std::optional<DType> matching_dtype(const py::array& array) {
   for (int i = 0; i < kDTypeCount; ++i) {
     const py::dtype candidate = numpy_dtype(static_cast<DType>(i));
     if (candidate.kind() == array.dtype().kind() && candidate.itemsize() == array.itemsize())
       return static_cast<DType>(i);
   }
+  return std::nullopt;
+}
+
+// The narrow types that we lack are copied into ones that hold all their values.
+std::optional<DType> holding_dtype(const py::array& array) {
+  if (const std::optional<DType> match = matching_dtype(array)) return match;
+  const char kind = array.dtype().kind();
+  if (array.itemsize() > 4 || (kind != 'i' && kind != 'u' && kind != 'f')) return std::nullopt;
+  return kind == 'f' ? DType::Float32 : DType::Int64;
+}
+
+DType supported(const char* op, std::optional<DType> dtype, const py::array& array) {
+  if (dtype) return *dtype;
   fail<TypeError>(
       op, "arrays of ", std::string(py::str(array.dtype())),
       " are not supported; convert with astype() to float32, float64, int64, int32, uint8 or bool");
@@ -71,7 +84,7 @@ Tensor from_numpy(py::handle object) {
   if (!is_array(object))
     fail<TypeError>("from_numpy", "expected a NumPy array, got ", type_name(object));
   const auto array = py::reinterpret_borrow<py::array>(object);
-  const DType dtype = dtype_of_array("from_numpy", array);
+  const DType dtype = supported("from_numpy", matching_dtype(array), array);
   if (const char* obstacle = obstacle_in(array, dtype))
     fail<ValueError>("from_numpy", "an array with ", obstacle,
                      " cannot be shared; copy it with quickgrad.tensor(array)");
@@ -80,13 +93,15 @@ Tensor from_numpy(py::handle object) {
 
 py::array to_numpy(const Tensor& tensor) {
   if (tracks(tensor)) fail("numpy", "the tensor requires grad; use tensor.detach().numpy()");
+  if (tensor.device() != Device::Cpu)
+    fail<TypeError>("numpy", "the tensor is on ", tensor.device(), "; use tensor.cpu().numpy()");
   const Tensor x = tensor.alias();
   ++x->storage->exports;
   const py::capsule owner(new Tensor(x), [](void* pointer) {
     const std::unique_ptr<Tensor> exported(static_cast<Tensor*>(pointer));
     --(*exported)->storage->exports;
   });
-  SavedTensor::copy_all_from(*x->storage);
+  SavedTensor::guard_all_in(*x->storage);
   Shape strides = x.strides();
   for (int d = 0; d < x.ndim(); ++d) strides[d] *= itemsize(x.dtype());
   py::array array(numpy_dtype(x.dtype()), x.shape(), strides, x.data(), owner);
@@ -113,7 +128,8 @@ Tensor copy_of_array(py::handle object, std::optional<DType> wanted) {
   py::array array = py::reinterpret_borrow<py::object>(object);
   const bool is_numeric =
       std::string_view("biuf").find(array.dtype().kind()) != std::string_view::npos;
-  const DType dtype = wanted && is_numeric ? *wanted : dtype_of_array("tensor", array);
+  const DType dtype =
+      wanted && is_numeric ? *wanted : supported("tensor", holding_dtype(array), array);
   if (obstacle_in(array, dtype)) array = array.attr("astype")(numpy_dtype(dtype), "order"_a = "C");
   return copy_of(borrow(array, dtype));
 }
@@ -123,10 +139,14 @@ void bind_numpy(const Api& api) {
   api.function("can_share", [](py::handle object) {
     if (!is_array(object)) return false;
     const auto array = py::reinterpret_borrow<py::array>(object);
-    return !obstacle_in(array, dtype_of_array("as_tensor", array));
+    const std::optional<DType> dtype = matching_dtype(array);
+    return dtype && !obstacle_in(array, *dtype);
   });
   api.method(
-      "numpy", [](const Tensor& x, bool force) { return to_numpy(force ? x.alias() : x); },
+      "numpy",
+      [](const Tensor& x, bool force) {
+        return to_numpy(force ? moved(x, Device::Cpu).alias() : x);
+      },
       "self"_a, py::kw_only(), "force"_a = false, "An array that shares the tensor's memory.");
 }
 

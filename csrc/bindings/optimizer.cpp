@@ -53,6 +53,7 @@ Hyperparameters options_from(UpdateRule rule, const Group& group) {
       break;
     case UpdateRule::Adagrad:
       o.lr_decay = group.number("lr_decay");
+      o.initial_accumulator_value = group.number("initial_accumulator_value");
       break;
     case UpdateRule::RmsProp:
       o.momentum = group.number("momentum");
@@ -72,34 +73,42 @@ Hyperparameters options_from(UpdateRule rule, const Group& group) {
   return o;
 }
 
-// Missing entries start as zeros.
-ParameterState state_from(UpdateRule rule, const StateNames& names, py::handle all_states,
-                          py::handle parameter) {
+// State that a step creates. It is stored only once every parameter has passed its checks.
+struct NewEntry {
+  py::object parameter;
+  const char* name;
+  Tensor value;
+};
+
+ParameterState state_from(UpdateRule rule, const StateNames& names, double initial_value,
+                          py::handle all_states, py::handle parameter,
+                          std::vector<NewEntry>& new_entries) {
   ParameterState state = {*tensor_in(parameter), {}, {}};
   if (!names[0]) return state;
-  py::object dict = find(all_states, parameter);
-  if (!dict) all_states[parameter] = dict = py::dict();
+  const py::object dict = find(all_states, parameter);
   const auto entry = [&](const char* name, auto make) {
-    const py::object existing = find(dict, key_for(name));
+    const py::object existing = dict ? find(dict, key_for(name)) : py::object();
     if (existing && tensor_in(existing)) return *tensor_in(existing);
     if (existing && !existing.is_none())
       fail<TypeError>("step", "the state's ", name, " must be a tensor, got ", type_name(existing));
-    const Tensor created = make();
-    dict[key_for(name)] = created;
     state.is_new = true;
-    return created;
+    new_entries.push_back({py::reinterpret_borrow<py::object>(parameter), name, make()});
+    return new_entries.back().value;
   };
+  const Tensor& like = state.parameter;
   if (rule != UpdateRule::Sgd)
     state.step = entry("step", [] { return filled({}, 0, DType::Float32, Device::Cpu); });
   for (int slot = 0; slot < kMaxUpdateStates; ++slot)
     if (names[slot])
-      state.slots[slot] = entry(
-          names[slot], [&] { return zeros_shaped(state.parameter.shape(), state.parameter); });
+      state.slots[slot] = entry(names[slot], [&] {
+        return filled(like.shape(), initial_value, like.dtype(), like.device());
+      });
   return state;
 }
 
 void step(UpdateRule rule, const py::list& groups, py::handle states) {
   OptimizerStep step(rule);
+  std::vector<NewEntry> new_entries;
   for (const py::handle dict : groups) {
     const Group group = {dict};
     const Hyperparameters options = options_from(rule, group);
@@ -108,9 +117,13 @@ void step(UpdateRule rule, const py::list& groups, py::handle states) {
       const Tensor* tensor = tensor_in(parameter);
       if (!tensor)
         fail<TypeError>("step", "expected tensors in 'params', got ", type_name(parameter));
-      if ((*tensor)->grad) step.add(options, state_from(rule, names, states, parameter));
+      if (step.takes(*tensor))
+        step.add(options, state_from(rule, names, options.initial_accumulator_value, states,
+                                     parameter, new_entries));
     }
   }
+  for (const auto& [parameter, name, value] : new_entries)
+    states.attr("setdefault")(parameter, py::dict())[key_for(name)] = value;
   step.run();
 }
 

@@ -1,5 +1,6 @@
 // Reductions and softmax.
 #include "bindings/api.h"
+#include "core/error.h"
 #include "ops/copy.h"
 #include "ops/reduction.h"
 
@@ -14,6 +15,7 @@ template <class... OptionalDType>
 void bind_reduction(const Api& api, const char* op, Reduce reduce) {
   const auto body = [=](const Tensor& x, const Dims& dim, bool keepdim, const Dims& axis,
                         bool keepdims, OptionalDType... dtype) {
+    if (dim && axis) fail<TypeError>(op, "got both dim and axis");
     Tensor input = x;
     ((input = to_dtype(x, dtype.value_or(x.dtype()))), ...);
     Tensor out = reduce(input, dims_from(op, dim ? dim : axis, x), keepdim || keepdims);

@@ -1,4 +1,4 @@
-// Threads, instruction sets, memory, and the GIL.
+// Threads, instruction sets, and the GIL.
 #include <unistd.h>
 
 #include "bindings/api.h"
@@ -34,11 +34,6 @@ void bind_runtime(const Api& api) {
   api.function("instruction_sets", cpu::instruction_sets);
   api.function("instruction_set", cpu::instruction_set);
   api.function("set_instruction_set", cpu::set_instruction_set, "name"_a);
-  api.function("memory_stats", [] {
-    const MemoryStats stats = allocator_for(Device::Cpu).stats();
-    return py::dict("live_bytes"_a = stats.live_bytes, "cached_bytes"_a = stats.cached_bytes,
-                    "system_allocations"_a = stats.system_allocations);
-  });
 }
 
 }  // namespace qg::bindings

@@ -28,6 +28,7 @@ void bind_attributes(const Api& api) {
   api.property("ndim", [](const Tensor& x) { return x.ndim(); });
   api.property("dtype", [](const Tensor& x) { return x.dtype(); });
   api.property("device", [](const Tensor& x) { return x.device(); });
+  api.property("is_cuda", [](const Tensor& x) { return x.device() == Device::Cuda; });
   api.method("dim", [](const Tensor& x) { return x.ndim(); });
   api.method(
       "size",
@@ -70,12 +71,13 @@ void bind_tensor(const Api& api) {
   api.method("item", item);
   api.method("tolist", [](const Tensor& x) {
     // Making lists can run the garbage collector, and so any Python code.
-    const Tensor held = x.alias();
+    const Tensor held = moved(x, Device::Cpu).alias();
     return with_number_type(x.dtype(), [&]<class T>() { return to_list(held, held.data<T>(), 0); });
   });
   api.function_and_method("clone", clone, "input"_a);
   api.method("contiguous", contiguous);
   api.method("_to_dtype", to_dtype);
+  api.method("_to_device", to_device);
   api.method(
       "copy_",
       [](const Tensor& x, const Operand& source, bool) { return assign("copy_", x, source); },

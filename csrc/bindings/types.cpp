@@ -1,4 +1,4 @@
-// dtype, device and Generator.
+// dtype and Generator.
 #include "bindings/api.h"
 #include "core/error.h"
 
@@ -8,17 +8,8 @@ namespace {
 struct DTypeObject {
   DType dtype;
 };
-struct DeviceObject {
-  Device device;
-};
 
 py::handle dtype_objects[kDTypeCount];
-py::handle cpu_object;
-
-Device parse_device(const std::string& text) {
-  if (text == "cpu" || text == "cpu:0") return Device::Cpu;
-  fail("device", "quickgrad runs only on 'cpu', got '", text, "'");
-}
 
 void bind_dtype(const py::module_& module) {
   py::class_<DTypeObject>(module, "dtype", "The type of a tensor's elements.")
@@ -36,23 +27,6 @@ void bind_dtype(const py::module_& module) {
   }
 }
 
-void bind_device(const py::module_& module) {
-  py::class_<DeviceObject>(module, "device", "Where a tensor's memory lives.")
-      .def(py::init([](Device device) { return DeviceObject{device}; }), "type"_a)
-      .def_property_readonly("type", [](DeviceObject) { return "cpu"; })
-      .def_property_readonly("index", [](DeviceObject) { return py::none(); })
-      .def(
-          "__eq__", [](DeviceObject a, DeviceObject b) { return a.device == b.device; },
-          py::is_operator())
-      .def("__hash__", [](DeviceObject self) { return static_cast<int>(self.device); })
-      .def("__str__", [](DeviceObject) { return "cpu"; })
-      .def("__repr__", [](DeviceObject) { return "device(type='cpu')"; })
-      .def("__reduce__", [](py::handle self) {
-        return py::make_tuple(py::type::of(self), py::make_tuple(py::str(self)));
-      });
-  cpu_object = py::cast(DeviceObject{Device::Cpu}).release();
-}
-
 Tensor state_of(const Generator& generator) {
   Tensor state = Tensor::empty({sizeof generator}, DType::UInt8, Device::Cpu);
   std::memcpy(state.data(), &generator, sizeof generator);
@@ -64,7 +38,7 @@ Generator from_state(const Tensor& state) {
   if (state.dtype() != DType::UInt8 || state.shape() != Shape{sizeof generator})
     fail("set_state", "expected the ", sizeof generator,
          " bytes from quickgrad's get_state(), got ", state.dtype(), " of shape ", state.shape());
-  std::memcpy(&generator, packed(state).data(), sizeof generator);
+  std::memcpy(&generator, moved(packed(state), Device::Cpu).data(), sizeof generator);
   return generator;
 }
 
@@ -103,13 +77,6 @@ std::optional<DType> dtype_from(py::handle object) {
   return std::nullopt;
 }
 
-std::optional<Device> device_from(py::handle object) {
-  if (object.is_none()) return Device::Cpu;
-  if (py::isinstance<py::str>(object)) return parse_device(object.cast<std::string>());
-  if (py::isinstance<DeviceObject>(object)) return object.cast<DeviceObject>().device;
-  return std::nullopt;
-}
-
 std::optional<GeneratorArgument> generator_from(py::handle object) {
   if (object.is_none()) return default_generator();
   if (py::isinstance<Generator>(object)) return object.cast<Generator&>();
@@ -120,11 +87,8 @@ py::object to_python(DType dtype) {
   return py::reinterpret_borrow<py::object>(dtype_objects[static_cast<int>(dtype)]);
 }
 
-py::object to_python(Device) { return py::reinterpret_borrow<py::object>(cpu_object); }
-
 void bind_types(const Api& api) {
   bind_dtype(api.module);
-  bind_device(api.module);
   bind_generator(api.module);
 }
 

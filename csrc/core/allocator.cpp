@@ -9,8 +9,10 @@
 namespace qg {
 namespace {
 
-constexpr size_t kMaxCachedBytes = size_t{2} << 30;
+constexpr size_t kMaxCachedHostBytes = size_t{2} << 30;
 constexpr size_t kAlwaysCachedBytes = size_t{4} << 20;
+
+CachingAllocator* gpu_allocator = nullptr;
 
 // Four classes for each doubling of size, from 256 bytes up: at most a quarter is wasted.
 int class_of(size_t bytes) {
@@ -23,30 +25,37 @@ size_t class_bytes(int index) { return size_t(5 + index % 4) << (index / 4); }
 
 }  // namespace
 
-void* CachingAllocator::allocate(size_t bytes) {
-  const int index = class_of(bytes);
-  bytes = class_bytes(index);
-  std::vector<void*>& cached = classes_[index].blocks;
-  void* block;
-  if (cached.empty()) {
-    block = allocate_from_system(bytes);
-  } else {
-    block = cached.back();
-    cached.pop_back();
-    stats_.cached_bytes -= bytes;
-  }
-  stats_.live_bytes += bytes;
-  stats_.peak_live_bytes = std::max(stats_.peak_live_bytes, stats_.live_bytes);
+void* CachingAllocator::take_cached(size_t bytes) {
+  std::vector<void*>& cached = classes_[class_of(bytes)].blocks;
+  if (cached.empty()) return nullptr;
+  void* const block = cached.back();
+  cached.pop_back();
+  stats_.cached_bytes -= bytes;
   return block;
 }
 
+void* CachingAllocator::allocate(size_t bytes) {
+  bytes = is_exact_ ? std::max<size_t>(bytes, 1) : class_bytes(class_of(bytes));
+  void* block = take_cached(bytes);
+  if (!block) block = allocate_from_system(bytes);
+  stats_.live_bytes += bytes;
+  stats_.peak_live_bytes = std::max(stats_.peak_live_bytes, stats_.live_bytes);
+  stats_.recent_peak_bytes = std::max(stats_.recent_peak_bytes, stats_.live_bytes);
+  return block;
+}
+
+// Destructors call this, so it never calls into a GPU's driver, which can fail.
 void CachingAllocator::free(void* block, size_t bytes) {
+  if (is_exact_) {
+    stats_.live_bytes -= retired_.emplace_back(block, std::max<size_t>(bytes, 1)).second;
+    return;
+  }
   const int index = class_of(bytes);
   classes_[index].blocks.push_back(block);
   classes_[index].last_used = ++clock_;
   stats_.live_bytes -= class_bytes(index);
   stats_.cached_bytes += class_bytes(index);
-  if (stats_.cached_bytes > kMaxCachedBytes) shrink_cache_to(kMaxCachedBytes);
+  if (stats_.cached_bytes > max_cached_bytes_) shrink_cache_to(max_cached_bytes_);
 }
 
 // Live and cached memory together stay within 1.75 times the most that was ever live.
@@ -60,14 +69,16 @@ void* CachingAllocator::allocate_from_system(size_t bytes) {
     block = system_.acquire(bytes);
   }
   if (!block)
-    fail("allocate", "out of memory: asked for ", bytes, " bytes with ", stats_.live_bytes,
-         " in use");
+    fail<OutOfMemoryError>("allocate", "out of memory: asked for ", bytes, " bytes with ",
+                           stats_.live_bytes, " in use");
   ++stats_.system_allocations;
   return block;
 }
 
 // Drops blocks of the least recently used classes first.
 void CachingAllocator::shrink_cache_to(size_t bytes) {
+  for (; !retired_.empty(); retired_.pop_back())
+    system_.release(retired_.back().first, retired_.back().second);
   while (stats_.cached_bytes > bytes) {
     const auto oldest = std::ranges::min_element(classes_, {}, [](const SizeClass& entry) {
       return entry.blocks.empty() ? UINT64_MAX : entry.last_used;
@@ -81,10 +92,15 @@ void CachingAllocator::shrink_cache_to(size_t bytes) {
   }
 }
 
-CachingAllocator& allocator_for(Device) {
-  // Never destroyed: tensors may outlive static destructors.
-  static auto* host = new CachingAllocator({acquire_host_memory, release_host_memory});
-  return *host;
+// The allocators are never destroyed: tensors may outlive static destructors.
+void set_gpu_memory(CachingAllocator::System system) {
+  gpu_allocator = new CachingAllocator(system, SIZE_MAX);
+}
+
+CachingAllocator& allocator_for(Device device) {
+  static auto* host =
+      new CachingAllocator({acquire_host_memory, release_host_memory}, kMaxCachedHostBytes);
+  return device == Device::Cpu ? *host : *gpu_allocator;
 }
 
 }  // namespace qg

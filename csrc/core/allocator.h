@@ -15,6 +15,7 @@ struct MemoryStats {
   size_t live_bytes = 0;
   size_t cached_bytes = 0;
   size_t peak_live_bytes = 0;
+  size_t recent_peak_bytes = 0;  // since `reset_peak`
   uint64_t system_allocations = 0;
 };
 
@@ -26,11 +27,18 @@ class CachingAllocator {
     void (*release)(void* block, size_t bytes);
   };
 
-  explicit CachingAllocator(System system) : system_(system) {}
+  CachingAllocator(System system, size_t max_cached_bytes)
+      : system_(system), max_cached_bytes_(max_cached_bytes) {}
 
   void* allocate(size_t bytes);
   void free(void* block, size_t bytes);
   void empty_cache() { shrink_cache_to(0); }
+  void reset_peak() { stats_.recent_peak_bytes = stats_.live_bytes; }
+
+  // For memory checkers: every block comes from the system at its exact size, and is never reused.
+  // Call before the first allocation.
+  void make_exact() { is_exact_ = true; }
+
   const MemoryStats& stats() const { return stats_; }
 
  private:
@@ -39,15 +47,20 @@ class CachingAllocator {
     uint64_t last_used = 0;
   };
 
+  void* take_cached(size_t bytes);
   void* allocate_from_system(size_t bytes);
   void shrink_cache_to(size_t bytes);
 
   System system_;
+  size_t max_cached_bytes_;
+  bool is_exact_ = false;
+  std::vector<std::pair<void*, size_t>> retired_;  // exact blocks, released by the next allocation
   std::array<SizeClass, 4 * 64> classes_;
   uint64_t clock_ = 0;
   MemoryStats stats_;
 };
 
+void set_gpu_memory(CachingAllocator::System system);
 CachingAllocator& allocator_for(Device device);
 
 }  // namespace qg

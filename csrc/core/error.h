@@ -9,6 +9,9 @@ namespace qg {
 struct RuntimeError : std::runtime_error {
   using runtime_error::runtime_error;
 };
+struct OutOfMemoryError : RuntimeError {
+  using RuntimeError::RuntimeError;
+};
 struct IndexError : std::runtime_error {
   using runtime_error::runtime_error;
 };

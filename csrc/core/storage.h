@@ -34,6 +34,7 @@ struct Storage final : Counted {
   const Device device = Device::Cpu;
   const bool read_only = false;
   const std::unique_ptr<Lender> lender;
+  bool holds_weights = false;    // of a leaf that requires grad
   int exports = 0;               // live NumPy arrays over this memory
   uint64_t version = 0;          // counts writes through any tensor, `.data` included
   SavedTensor* saved = nullptr;  // list of the tape's references to this memory

@@ -88,6 +88,12 @@ void begin_write(const char* op, const Tensor& tensor) {
   ++tensor->storage->version;
 }
 
+void require_same_device(const char* op, const Tensor& tensor, const Tensor& other) {
+  if (other && tensor.device() != other.device())
+    fail(op, "expected all tensors to be on the same device, got ", tensor.device(), " and ",
+         other.device(), "; move them with .to(device)");
+}
+
 void require_floating(const char* op, const Tensor& tensor) {
   if (!is_floating(tensor.dtype()))
     fail(op, "expected a floating-point tensor, got ", tensor.dtype(),

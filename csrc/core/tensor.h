@@ -85,6 +85,7 @@ struct TensorImpl final : Counted {
   Tensor base;                // for a view: the tensor whose history an in-place write changes
   uint64_t base_history = 0;  // the sequence number of base's grad_fn when ours was made
 
+  uint64_t last_update = 0;  // the optimizer step that last took this tensor
   Ref<WeakTensor> weak;
   void* python_object = nullptr;  // borrowed; keeps a tensor's Python identity stable
 };
@@ -110,6 +111,19 @@ T* Tensor::data() const {
                               impl_->offset * itemsize(impl_->dtype));
 }
 
+// A strided window onto memory, in elements.
+struct Window {
+  Shape shape, strides;
+  int64_t offset = 0;
+};
+
+inline Window window_of(const Tensor& tensor) {
+  return {tensor.shape(), tensor.strides(), tensor->offset};
+}
+inline Tensor through(const Window& window, const Tensor& tensor, int64_t origin = 0) {
+  return tensor.alias(window.shape, window.strides, origin + window.offset);
+}
+
 // Whether two elements of `tensor` may share an address, as after `expand`.
 bool overlaps_itself(const Tensor& tensor);
 
@@ -118,6 +132,9 @@ bool may_overlap(const Tensor& a, const Tensor& b);
 
 // Refuses memory that must not be written, and otherwise counts the write that is about to happen.
 void begin_write(const char* op, const Tensor& tensor);
+
+// `other` may be undefined.
+void require_same_device(const char* op, const Tensor& tensor, const Tensor& other);
 
 void require_floating(const char* op, const Tensor& tensor);
 

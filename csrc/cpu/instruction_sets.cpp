@@ -5,14 +5,14 @@
 namespace qg::cpu {
 
 namespace simd128 {
-extern const KernelTable kKernels;
+extern const HostKernels kKernels;
 }
 #ifdef QG_X86_KERNELS
 namespace avx2 {
-extern const KernelTable kKernels;
+extern const HostKernels kKernels;
 }
 namespace avx512 {
-extern const KernelTable kKernels;
+extern const HostKernels kKernels;
 }
 #endif
 
@@ -20,7 +20,7 @@ namespace {
 
 struct InstructionSet {
   const char* name;
-  const KernelTable* kernels;
+  const HostKernels* kernels;
 };
 
 std::vector<InstructionSet> supported() {
@@ -40,7 +40,7 @@ InstructionSet active = supported().back();
 
 }  // namespace
 
-const KernelTable& active_kernels() { return *active.kernels; }
+const HostKernels& active_kernels() { return *active.kernels; }
 
 std::vector<std::string> instruction_sets() {
   std::vector<std::string> names;

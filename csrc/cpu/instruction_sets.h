@@ -4,11 +4,11 @@
 #include <string>
 #include <vector>
 
-#include "kernels/args.h"
+#include "cpu/host_kernels.h"
 
 namespace qg::cpu {
 
-const KernelTable& active_kernels();
+const HostKernels& active_kernels();
 
 // The names that this CPU supports, fastest last.
 std::vector<std::string> instruction_sets();

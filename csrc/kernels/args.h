@@ -32,6 +32,7 @@ struct MapArgs {
   int64_t sizes[kMaxDims];
   MapOperand out, inputs[kMaxMapInputs];
   Scalar alpha, beta;
+  bool writes_weights;  // see CheckArgs
   int64_t work() const { return count; }
 };
 
@@ -69,13 +70,14 @@ struct MatrixOperand {
   bool is_data = false;  // a hint that it is read from step to step, and not rewritten
 };
 
-// c[batch, m, n] = a[batch, m, k] @ b[batch, k, n] + bias[n], with k at least 1.
+// c[batch, m, n] = activation(a[batch, m, k] @ b[batch, k, n] + bias[n]), with k at least 1.
 struct GemmArgs {
   DType dtype;
   int64_t batch, m, n, k;
   MatrixOperand a, b;
   const void* bias;
   void* c;
+  FormulaId activation;  // Copy, Relu, Sigmoid or Tanh
   int64_t work() const { return batch * (m * n * k / 16 + m * k + k * n); }
 };
 
@@ -167,7 +169,8 @@ struct IotaArgs {
 enum class Requirement : uint8_t { Label, Index, Probability, NonZero };
 
 // Raises unless every value meets the requirement. Labels lie in [0, size) or equal `ignored`;
-// indices lie in [-size, size); probabilities lie in [0, 1].
+// indices lie in [-size, size); probabilities lie in [0, 1]. A GPU raises at the next read
+// instead, and until then skips optimizer steps and every launch that `writes_weights`.
 struct CheckArgs {
   const char* op;  // with static lifetime, like `what`
   const char* what;
@@ -206,7 +209,7 @@ struct IndexOperand {
 enum class Transfer : uint8_t { Take, Put, Accumulate };
 
 // Moves elements between packed[outer, count, inner] and the `indexed` tensor, where position i
-// is selected by the i-th value of each index. Writes to a repeated position happen in order.
+// is selected by the i-th value of each index. Only floats accumulate.
 struct IndexArgs {
   Transfer transfer;
   DType dtype;
@@ -215,7 +218,15 @@ struct IndexArgs {
   int64_t count;
   int index_count;
   IndexOperand indices[kMaxDims];
+  bool writes_weights = false;  // see CheckArgs
   int64_t work() const { return outer.count * count * inner.count; }
+
+  QG_INLINE bool is_in_range(int64_t i) const {
+    for (int j = 0; j < index_count; ++j)
+      if (indices[j].values[i] < -indices[j].size || indices[j].values[i] >= indices[j].size)
+        return false;
+    return true;
+  }
 
   QG_INLINE int64_t offset(int64_t i) const {
     int64_t result = 0;

@@ -13,9 +13,22 @@ QG_INLINE To converted(From value) {
   return static_cast<To>(value);
 }
 
+// A negative power truncates towards zero.
+template <class T>
+QG_INLINE T integer_power(T base, T exponent) {
+  if constexpr (std::is_signed_v<T>) {
+    if (exponent < 0 && base != 1 && base != -1) return 0;
+  }
+  uint64_t result = 1, factor = base;
+  for (std::make_unsigned_t<T> bits = exponent; bits; bits >>= 1, factor *= factor)
+    if (bits & 1) result *= factor;
+  return static_cast<T>(result);
+}
+
+// Floats are only ever checked as probabilities.
 template <class T>
 QG_INLINE bool meets(Requirement requirement, T value, int64_t size, int64_t ignored) {
-  if (requirement == Requirement::Probability) return (value >= 0) & (value <= 1);
+  if constexpr (std::is_floating_point_v<T>) return (value >= 0) & (value <= 1);
   if (requirement == Requirement::NonZero) return value != 0;
   const auto index = static_cast<int64_t>(value);
   if (requirement == Requirement::Index) return (index >= -size) & (index < size);

@@ -2,6 +2,7 @@
 
 #include "core/error.h"
 #include "cpu/instruction_sets.h"
+#include "cuda/backend.h"
 
 namespace qg {
 namespace {
@@ -9,19 +10,9 @@ namespace {
 // About 50 microseconds. Below it, winning the lock back can cost more than the launch.
 constexpr int64_t kLongWork = 500'000;
 
-InterpreterLock interpreter_lock = {[]() -> void* { return nullptr; }, [](void*) {}};
-
-class Unlocked {
- public:
-  Unlocked() : token_(interpreter_lock.release()) {}
-  ~Unlocked() { interpreter_lock.reacquire(token_); }
-
- private:
-  void* token_;
-};
-
 template <class Args>
-void dispatch(Device, void (*KernelTable::*entry)(const Args&), const Args& args) {
+void dispatch(Device device, void (*KernelTable::*entry)(const Args&), const Args& args) {
+  if (device == Device::Cuda) return (cuda::kernels().*entry)(args);
   const auto kernel = cpu::active_kernels().*entry;
   if (args.work() < kLongWork) return kernel(args);
   Unlocked unlocked;
@@ -35,7 +26,9 @@ void dispatch(Device, void (*KernelTable::*entry)(const Args&), const Args& args
 QG_KERNELS(QG_DEFINE)
 #undef QG_DEFINE
 
-void set_interpreter_lock(InterpreterLock lock) { interpreter_lock = lock; }
+uint32_t host_checksum(const void* data, int64_t bytes) {
+  return cpu::active_kernels().checksum(data, bytes);
+}
 
 void fail_check(const CheckArgs& check, Scalar value) {
   switch (check.requirement) {

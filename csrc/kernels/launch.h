@@ -3,6 +3,7 @@
 
 #include "core/device.h"
 #include "kernels/args.h"
+#include "kernels/interpreter_lock.h"
 
 namespace qg {
 
@@ -10,11 +11,6 @@ namespace qg {
 QG_KERNELS(QG_DECLARE)
 #undef QG_DECLARE
 
-// Lets other threads of the host language run during a long launch.
-struct InterpreterLock {
-  void* (*release)();
-  void (*reacquire)(void* token);
-};
-void set_interpreter_lock(InterpreterLock lock);
+uint32_t host_checksum(const void* data, int64_t bytes);
 
 }  // namespace qg

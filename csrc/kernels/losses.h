@@ -62,10 +62,4 @@ struct BceWithLogits : Binary {
   QG_FORMULA grad_b(V grad, V x, V, Options<V>) { return -grad * x; }
 };
 
-// Cross-entropy is -sum(mass * log_p) over classes. This is one class's mass.
-template <class V>
-QG_INLINE V class_mass(V target, V weight, V smoothing, V smoothing_per_class) {
-  return weight * ((1 - smoothing) * target + smoothing_per_class);
-}
-
 }  // namespace qg::formula

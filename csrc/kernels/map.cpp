@@ -1,6 +1,7 @@
 #include "kernels/map.h"
 
 #include "kernels/launch.h"
+#include "kernels/transfer.h"
 
 namespace qg {
 namespace {
@@ -62,6 +63,7 @@ void map_into(const Tensor& out, const Mapping& mapping, std::span<const Operand
   args.alpha = mapping.alpha;
   args.beta = mapping.beta;
   args.count = out.numel();
+  args.writes_weights = out->storage->holds_weights;
   args.input_count = static_cast<int>(inputs.size());
   args.out.data = out.data();
   args.out.dtype = out.dtype();
@@ -79,7 +81,17 @@ void map_into(const Tensor& out, const Mapping& mapping, std::span<const Operand
   launch(out.device(), args);
 }
 
+Tensor moved(Tensor source, Device device) {
+  if (source.device() == device) return source;
+  Tensor result = Tensor::empty(source.shape(), source.dtype(), device);
+  transfer(result, packed(source));
+  return result;
+}
+
 void copy_into(const Tensor& out, const Operand& source) {
+  // By way of a new tensor, so that `out` is untouched if the GPU has an error to raise.
+  if (source.tensor && source.tensor.device() != out.device())
+    return copy_into(out, moved(source.tensor, out.device()));
   if (source.tensor) return map_into(out, {id_of<formula::Copy>, source.dtype()}, source);
   const bool to_bool = out.dtype() == DType::Bool;
   map_into(out, {id_of<formula::Copy>, out.dtype()},

@@ -29,7 +29,7 @@ struct Mapping {
   Part part = Part::Value;
 };
 
-// The inputs must broadcast to `out`. They may overlap it in any way.
+// The inputs must be on the device of `out`, and broadcast to it. They may overlap it in any way.
 void map_into(const Tensor& out, const Mapping& mapping, std::span<const Operand> inputs);
 
 template <class... Inputs>
@@ -38,6 +38,7 @@ void map_into(const Tensor& out, const Mapping& mapping, const Inputs&... inputs
   map_into(out, mapping, std::span<const Operand>(operands));
 }
 
+// `source` may be on either device.
 void copy_into(const Tensor& out, const Operand& source);
 
 // Always a new contiguous tensor.
@@ -47,6 +48,9 @@ Tensor copy_of(const Tensor& source);
 // `source` itself if it is already contiguous with that dtype, or undefined.
 Tensor packed(const Tensor& source, DType dtype);
 Tensor packed(const Tensor& source);
+
+// `source` itself if it is already there.
+Tensor moved(Tensor source, Device device);
 
 Tensor filled(const Shape& shape, Scalar value, DType dtype, Device device);
 Tensor zeros_shaped(const Shape& shape, const Tensor& like);

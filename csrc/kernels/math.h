@@ -1,6 +1,6 @@
 // What formulas may assume of their value type V: a SIMD vector on the CPU, a number on a GPU.
 // V has the C++ operators, `condition ? a : b` included; each back end specialises Math<V> with
-// Element, splat, abs, copysign, sqrt, floor, ceil, round, trunc, exp, expm1, log, log1p, tanh,
+// Element, splat, abs, sqrt, floor, ceil, round, trunc, exp, expm1, log, log1p, tanh,
 // erfc, sin, cos, pow and fmod.
 #pragma once
 
@@ -8,7 +8,13 @@
 #include <type_traits>
 
 // Always inlined, so that no copy compiled for one instruction set can be linked into another.
+#ifdef __CUDACC__
+#define QG_INLINE __host__ __device__ __forceinline__
+#define QG_UNROLL _Pragma("unroll")
+#else
+#define QG_UNROLL _Pragma("GCC unroll 32")
 #define QG_INLINE [[gnu::always_inline]] inline
+#endif
 
 namespace qg {
 

@@ -26,15 +26,36 @@ QG_INLINE void store_statistics(const BatchNormArgs& args, int64_t channel, doub
   statistics[args.channels + channel] = static_cast<T>(1 / std::sqrt(variance + args.eps));
 }
 
+// For evaluation.
 template <class T>
-QG_INLINE void update_running_statistics(const BatchNormArgs& args, int64_t channel, double mean,
-                                         double variance) {
-  const double rows = static_cast<double>(args.rows);
+QG_INLINE void store_running_statistics(const BatchNormArgs& args, int64_t channel) {
+  store_statistics<T>(args, channel, static_cast<const T*>(args.running_mean)[channel],
+                      static_cast<const T*>(args.running_var)[channel]);
+}
+
+// From the sums of the distances from the first row, and of their squares.
+template <class T>
+QG_INLINE void store_batch_statistics(const BatchNormArgs& args, int64_t channel, double sum,
+                                      double squares, bool may_update = true) {
+  const double rows = static_cast<double>(args.rows), per_row = 1 / rows, offset = sum * per_row;
+  const double mean = static_cast<const T*>(args.x)[channel] + offset;
+  const double variance = at_least(squares * per_row - offset * offset, 0.0);
+  store_statistics<T>(args, channel, mean, variance);
+  if (!args.running_mean || !may_update) return;
   T& running_mean = static_cast<T*>(args.running_mean)[channel];
   T& running_var = static_cast<T*>(args.running_var)[channel];
   const double keep = 1 - args.momentum;
   running_mean = static_cast<T>(keep * running_mean + args.momentum * mean);
   running_var = static_cast<T>(keep * running_var + args.momentum * rows / (rows - 1) * variance);
+}
+
+// From the sums of grad and of grad * (x - mean).
+template <class T>
+QG_INLINE void store_parameter_grads(const BatchNormGradArgs& args, int64_t channel, double sum,
+                                     double products) {
+  const T inverse_deviation = static_cast<const T*>(args.statistics)[args.channels + channel];
+  static_cast<T*>(args.grad_bias)[channel] = static_cast<T>(sum);
+  static_cast<T*>(args.grad_weight)[channel] = static_cast<T>(products * inverse_deviation);
 }
 
 }  // namespace qg

@@ -8,6 +8,7 @@ namespace reducer {
 
 template <class T>
 struct Widening {
+  static constexpr bool selects = false;
   using Input = T;
   using Accumulator = std::conditional_t<std::is_floating_point_v<T>, double, int64_t>;
   using Output = std::conditional_t<std::is_floating_point_v<T>, T, int64_t>;
@@ -30,6 +31,7 @@ struct Prod : Widening<T> {
 // NaN beats every number.
 template <class T, bool largest>
 struct Extreme {
+  static constexpr bool selects = true;
   using Input = T;
   using Accumulator = T;
   using Output = T;
@@ -44,6 +46,11 @@ struct Extreme {
 };
 
 }  // namespace reducer
+
+template <class T>
+QG_INLINE bool is_extreme(T value, T extreme) {
+  return (value == extreme) | (value != value);
+}
 
 template <class R>
 QG_INLINE typename R::Output finished(typename R::Accumulator total, double divisor) {

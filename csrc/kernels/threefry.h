@@ -13,9 +13,9 @@ template <int count, class U>
 QG_INLINE void threefry(RandomKey key, U* low, U* high) {
   constexpr int kRotations[8] = {13, 15, 26, 6, 17, 29, 16, 24};
   const uint32_t schedule[3] = {key.low, key.high, key.low ^ key.high ^ 0x1BD11BDA};
-#pragma GCC unroll 21
+  QG_UNROLL
   for (int round = 0; round <= 20; ++round) {
-#pragma GCC unroll 8
+    QG_UNROLL
     for (int i = 0; i < count; ++i) {
       if (round % 4 == 0) {
         low[i] += schedule[round / 4 % 3];

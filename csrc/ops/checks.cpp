@@ -29,7 +29,8 @@ void check_fits(const char* op, Scalar number, DType dtype) {
          " without overflow");
 }
 
-void check_same_dtype(const char* op, const char* what, const Tensor& tensor, const Tensor& input) {
+void check_alike(const char* op, const char* what, const Tensor& tensor, const Tensor& input) {
+  require_same_device(op, input, tensor);
   if (tensor && tensor.dtype() != input.dtype())
     fail(op, "the input is ", input.dtype(), " but the ", what, " is ", tensor.dtype(),
          "; convert one of them, for example with .float()");
@@ -37,7 +38,7 @@ void check_same_dtype(const char* op, const char* what, const Tensor& tensor, co
 
 void check_vector(const char* op, const char* what, const Tensor& tensor, int64_t length,
                   const Tensor& input) {
-  check_same_dtype(op, what, tensor, input);
+  check_alike(op, what, tensor, input);
   if (tensor && (tensor.ndim() != 1 || tensor.size(0) != length))
     fail(op, "expected ", what, " of shape ", Shape{length}, " for input of shape ", input.shape(),
          ", got ", tensor.shape());

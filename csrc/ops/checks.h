@@ -11,10 +11,10 @@ namespace qg {
 bool fits(Scalar number, DType dtype);
 void check_fits(const char* op, Scalar number, DType dtype);
 
-// An optional `tensor` must have the dtype of the op's `input`.
-void check_same_dtype(const char* op, const char* what, const Tensor& tensor, const Tensor& input);
+// An optional `tensor` must have the dtype and device of the op's `input`.
+void check_alike(const char* op, const char* what, const Tensor& tensor, const Tensor& input);
 
-// An optional `tensor` must be a vector of `length` elements, with the dtype of `input`.
+// An optional `tensor` must be a vector of `length` elements, otherwise like `input`.
 void check_vector(const char* op, const char* what, const Tensor& tensor, int64_t length,
                   const Tensor& input);
 

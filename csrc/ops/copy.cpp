@@ -34,6 +34,26 @@ Tensor to_dtype(const Tensor& x, DType dtype) {
   return x.dtype() == dtype ? x : recorded_copy("to_copy", x, dtype);
 }
 
+Tensor to_device(const Tensor& x, Device device) {
+  Tensor out = moved(x, device);
+  if (out.is(x) || !tracks(x)) return out;
+  record("to_copy", out, {x}, [origin = x.device()](const Backward& pass) {
+    pass.results[0] = moved(pass.grad, origin);
+  });
+  return out;
+}
+
+bool mixes_devices(const char* op, const Operand& a, const Operand& b) {
+  if (!a.tensor || !b.tensor || a.tensor.device() == b.tensor.device()) return false;
+  if ((a.tensor.device() == Device::Cpu ? a : b).tensor.ndim() > 0)
+    require_same_device(op, a.tensor, b.tensor);
+  return true;
+}
+
+Operand on_gpu(const Operand& operand) {
+  return operand.tensor ? to_device(operand.tensor, Device::Cuda) : operand;
+}
+
 Tensor assignable_to(const char* op, const Tensor& value, const Shape& shape) {
   const int extra = std::max(value.ndim() - shape.size(), 0);
   for (int d = 0; d < value.ndim(); ++d)
@@ -45,7 +65,9 @@ Tensor assignable_to(const char* op, const Tensor& value, const Shape& shape) {
 
 Tensor assign(const char* op, const Tensor& target, const Operand& source) {
   if (!source.tensor) check_fits(op, source.number, target.dtype());
-  const Operand value = source.tensor ? assignable_to(op, source.tensor, target.shape()) : source;
+  const Operand value =
+      source.tensor ? to_device(assignable_to(op, source.tensor, target.shape()), target.device())
+                    : source;
   const bool recorded = begin_inplace(op, target, value.tensor);
   copy_into(target, value);
   if (!recorded) return target;
@@ -66,6 +88,8 @@ Tensor cat(std::span<const Tensor> tensors, int64_t dim_argument) {
   DType dtype = model.dtype();
   std::vector<int64_t> starts = {0};
   for (const Tensor& tensor : tensors) {
+    if (!is_placeholder(tensor) || tensor.requires_grad())
+      require_same_device("cat", model, tensor);
     shape[dim] = tensor.ndim() == model.ndim() ? tensor.size(dim) : 0;
     if (tensor.shape() != shape && !is_placeholder(tensor))
       fail("cat", "shapes must match except in dimension ", dim, ", got ", model.shape(), " and ",
@@ -101,6 +125,7 @@ Tensor stack(std::span<const Tensor> tensors, int64_t dim) {
     if (tensor.shape() != tensors[0].shape())
       fail("stack", "all shapes must be equal, got ", tensors[0].shape(), " at entry 0 and ",
            tensor.shape(), " at entry ", layers.size());
+    require_same_device("stack", tensors[0], tensor);
     layers.push_back(unsqueeze(tensor, dim));
   }
   return cat(layers, dim);

@@ -3,6 +3,7 @@
 #include "autograd/views.h"
 #include "core/error.h"
 #include "ops/checks.h"
+#include "ops/copy.h"
 
 namespace qg {
 namespace {
@@ -42,6 +43,10 @@ void check_integer_operands(const Function& function, DType dtype, const Operand
     fail(op, "alpha must be an integer for ", dtype, " tensors, got ", function.alpha.as<double>());
   if (is_any<Pow>(function.formula) && !b.tensor && b.number.as<int64_t>() < 0)
     fail(op, "integers cannot be raised to the negative power ", b.number.as<int64_t>());
+  // A bound that would replace every value has to be representable.
+  if (!b.tensor && (b.number.as<double>() > 0 ? is_any<ClampMin, Maximum>(function.formula)
+                                              : is_any<ClampMax, Minimum>(function.formula)))
+    check_fits(op, b.number, dtype);
   if (is_any<TruncDivide, FloorDivide, Remainder>(function.formula)) check_divisor(op, b);
 }
 
@@ -142,6 +147,7 @@ void record_function(const Function& function, DType compute, const Tensor& out,
 }
 
 Tensor apply(const Function& function, const Operand& a, const Operand& b) {
+  if (mixes_devices(name(function.formula), a, b)) return apply(function, on_gpu(a), on_gpu(b));
   const Plan plan = plan_for(function, a, b);
   Tensor out = (a.tensor ? a.tensor : b.tensor).new_empty(plan.shape, plan.result);
   evaluate_into(out, function, plan.compute, a, b);
@@ -152,6 +158,8 @@ Tensor apply(const Function& function, const Operand& a, const Operand& b) {
 
 Tensor apply_in_place(const Function& function, const Tensor& a, const Operand& b) {
   const Traits& traits = traits_of(function.formula);
+  if (a.device() == Device::Cpu) require_same_device(traits.name, a, b.tensor);
+  if (b.tensor && mixes_devices(traits.name, a, b)) return apply_in_place(function, a, on_gpu(b));
   const Plan plan = plan_for(function, a, b);
   if (plan.shape != a.shape())
     fail(traits.name, "an in-place result of shape ", plan.shape,
@@ -190,6 +198,9 @@ Function power_function(const Operand& base, const Operand& exponent) {
 Tensor where(const Tensor& condition, const Operand& a, const Operand& b) {
   if (condition.dtype() != DType::Bool)
     fail("where", "the condition must be a bool tensor, got ", condition.dtype());
+  if (mixes_devices("where", condition, a) | mixes_devices("where", condition, b) |
+      mixes_devices("where", a, b))
+    return where(on_gpu(condition).tensor, on_gpu(a), on_gpu(b));
   const Shape shape =
       broadcast_shapes("where", condition.shape(), broadcast_shapes("where", a.shape(), b.shape()));
   Tensor out = condition.new_empty(shape, result_type(a, b));

@@ -73,6 +73,7 @@ struct Picks {
                                         indexed.stride(d)};
       ++args.index_count;
     }
+    args.writes_weights = transfer != Transfer::Take && indexed->storage->holds_weights;
     launch(indexed.device(), args);
   }
 
@@ -94,7 +95,13 @@ struct Picks {
     indices.push_back(std::move(index));
   }
 
-  void broadcast() {
+  // Indices may come from the CPU, where they have been checked at once.
+  void prepare_for(const char* op, const Tensor& x) {
+    for (Tensor& index : indices) {
+      if (x.device() == Device::Cpu) require_same_device(op, x, index);
+      index = moved(index, x.device());
+    }
+    if (indices.size() == 1) return;
     Shape shape;
     try {
       for (const Tensor& index : indices) shape = broadcast_shapes("index", shape, index.shape());
@@ -179,7 +186,7 @@ Tensor resolve(const Tensor& x, std::span<const Subscript> subscripts, Picks& pi
     }
   }
   if (!picks.dims) return selection.finish();
-  picks.broadcast();
+  picks.prepare_for("index", x);
   const bool whole = std::ranges::all_of(subscripts, [](const Subscript& subscript) {
     const Tensor* index = std::get_if<Tensor>(&subscript);
     return index && index->ndim() > 0;
@@ -187,15 +194,43 @@ Tensor resolve(const Tensor& x, std::span<const Subscript> subscripts, Picks& pi
   return whole ? x : selection.finish();
 }
 
+// `x[mask]` is common and large enough to be spared a list of coordinates for each dimension.
+const Tensor* lone_mask(const Tensor& x, std::span<const Subscript> subscripts) {
+  const Tensor* mask = subscripts.size() == 1 ? std::get_if<Tensor>(&subscripts[0]) : nullptr;
+  const bool fits = mask && mask->dtype() == DType::Bool && mask->ndim() > 0 &&
+                    mask->ndim() <= x.ndim() && mask->shape() == x.shape().slice(0, mask->ndim());
+  return fits ? mask : nullptr;
+}
+
+void fill_where(const Tensor& x, const Tensor& mask, const Operand& value) {
+  if (x.device() == Device::Cpu) require_same_device("index_put", x, mask);
+  Shape shape = mask.shape();
+  shape.append(Shape::filled(x.ndim() - mask.ndim(), 1));
+  const Tensor condition = reshape(moved(mask, x.device()), shape),
+               filler = assign("index_put", x.new_empty({}), value);
+  if (tracks(x, x->base, filler)) {
+    assign("index_put", x, where(condition, filler, x));
+    return;
+  }
+  begin_write("index_put", x);
+  map_into(x, {id_of<formula::Where>, x.dtype()}, condition, filler, x);
+}
+
 }  // namespace
 
 Tensor get_item(const Tensor& x, std::span<const Subscript> subscripts) {
+  if (const Tensor* mask = lone_mask(x, subscripts); mask && mask->ndim() > 1) {
+    const Subscript flat = flatten(*mask, 0, -1);
+    return get_item(flatten(x, 0, mask->ndim() - 1), {&flat, 1});
+  }
   Picks picks;
   const Tensor part = resolve(x, subscripts, picks);
   return picks.dims ? take("index", part, picks) : part;
 }
 
 void set_item(const Tensor& x, std::span<const Subscript> subscripts, const Operand& value) {
+  if (const Tensor* mask = lone_mask(x, subscripts); mask && value.shape().empty())
+    return fill_where(x, *mask, value);
   Picks picks;
   const Tensor part = resolve(x, subscripts, picks);
   if (picks.dims) return put(part, std::move(picks), value);
@@ -210,6 +245,7 @@ Tensor index_select(const Tensor& x, int64_t dim_argument, const Tensor& index) 
   Picks picks;
   picks.add(dim, as_positions("index_select", index.ndim() ? index : view(index, {1})));
   check_labels("index_select", "index", picks.indices[0], x.size(dim));
+  picks.prepare_for("index_select", x);
   return take("index_select", x, picks);
 }
 
@@ -229,7 +265,7 @@ Tensor gather(const Tensor& x, int64_t dim_argument, const Tensor& index) {
         d, d == dim ? as_positions("gather", index) : view(iota(index.size(d), x.device()), along));
   }
   check_labels("gather", "index", picks.indices[dim], x.size(dim));
-  picks.broadcast();
+  picks.prepare_for("gather", x);
   return take("gather", x, picks);
 }
 

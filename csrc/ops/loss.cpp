@@ -99,6 +99,8 @@ Tensor classes_last(const Tensor& x, int64_t rows) {
 Tensor pointwise_loss(const Function& term, const Tensor& input, const Tensor& target,
                       LossReduction reduction) {
   const char* const op = name(term.formula);
+  if (mixes_devices(op, input, target))
+    return pointwise_loss(term, on_gpu(input).tensor, on_gpu(target).tensor, reduction);
   const Shape shape = pointwise_shape(op, input, target);
   const DType dtype = result_type(input, target);
   if (!is_floating(dtype)) require_floating(op, input);
@@ -118,6 +120,7 @@ Tensor cross_entropy(const Tensor& input, const Tensor& target, const Tensor& we
                      const CrossEntropyOptions& options) {
   const char* const op = op_name(options);
   require_floating(op, input);
+  require_same_device(op, input, target);
   const int class_dim = input.ndim() > 1;
   if (input.ndim() == 0 || input.size(class_dim) == 0)
     fail(op, "expected input of shape (batch, classes, ...) with at least one class, got ",

@@ -3,6 +3,7 @@
 #include "core/error.h"
 #include "kernels/launch.h"
 #include "ops/checks.h"
+#include "ops/copy.h"
 #include "ops/elementwise.h"
 #include "ops/view.h"
 
@@ -45,13 +46,14 @@ Matrices rows_of(const Tensor& x) {
   return matrices_of(source.alias({rows, columns}, {columns, 1}, source->offset));
 }
 
-Tensor multiply(const Matrices& a, const Matrices& b, const Shape& shape, const Tensor& bias = {}) {
+Tensor multiply(const Matrices& a, const Matrices& b, const Shape& shape, const Tensor& bias = {},
+                FormulaId activation = kNoActivation) {
   Tensor out = a.owner.new_empty(shape);
   if (a.columns == 0) {
-    copy_into(out, bias ? Operand(bias) : Operand(0));
+    map_into(out, {activation, out.dtype()}, bias ? Operand(bias) : Operand(0));
   } else if (out.numel() > 0) {
     launch(out.device(), GemmArgs{out.dtype(), a.batch, a.rows, b.columns, a.columns, a.operand,
-                                  b.operand, bias.data(), out.data()});
+                                  b.operand, bias.data(), out.data(), activation});
   }
   return out;
 }
@@ -68,10 +70,11 @@ Matrices inputs_of(const Tensor& x, bool is_data) {
 }
 
 // x @ weight.T + bias, for a matrix `weight` and an optional vector `bias`.
-Tensor affine(const char* op, const Tensor& x, const Tensor& weight, const Tensor& bias) {
+Tensor affine(const char* op, const Tensor& x, const Tensor& weight, const Tensor& bias,
+              FormulaId activation = kNoActivation) {
   const bool is_data = weight.requires_grad() && !x.requires_grad() && is_grad_enabled();
   Tensor out = multiply(inputs_of(x, is_data), matrices_of(weight).transposed(),
-                        with_last(x.shape(), weight.size(0)), packed(bias));
+                        with_last(x.shape(), weight.size(0)), packed(bias), activation);
   if (!tracks(x, weight, bias)) return out;
   const bool column_major = !weight.is_contiguous() && weight.stride(0) == 1;
   record(op, out, {x, weight, bias}, [column_major, is_data](const Backward& pass) {
@@ -91,6 +94,8 @@ Tensor affine(const char* op, const Tensor& x, const Tensor& weight, const Tenso
     }
     pass.results[2] = pass.grad;
   }).save({weight.requires_grad() ? x : Tensor(), x.requires_grad() ? weight : Tensor()});
+  // These activations find their slope from their output, so they are recorded as if in place.
+  if (activation != kNoActivation) record_function({activation}, out.dtype(), out, out, {});
   return out;
 }
 
@@ -123,8 +128,12 @@ Tensor matmul(const Tensor& a, const Tensor& b) {
   if (a.dtype() != b.dtype() || a.dtype() == DType::Bool)
     fail("matmul", "expected two tensors of one numeric dtype, got ", a.dtype(), " and ",
          b.dtype());
+  require_same_device("matmul", a, b);
   if (b.ndim() == 1) return squeeze(affine("mv", a, unsqueeze(b, 0), {}), 1u << (a.ndim() - 1));
   if (b.ndim() == 2) return affine("mm", a, transpose(b, 0, 1), {});
+  // One product for the whole batch; a copy of the matrix's gradient for each would be huge.
+  if (a.ndim() == 2 && a.size(0) > b.shape().back())
+    return contiguous(transpose(affine("mm", transpose(b, -1, -2), a, {}), -1, -2));
   if (a.ndim() == 1) return squeeze(matmul(unsqueeze(a, 0), b), 1u << (b.ndim() - 2));
   Shape shape = broadcast_shapes("matmul", a.shape().slice(0, a.ndim() - 2),
                                  b.shape().slice(0, b.ndim() - 2));
@@ -133,16 +142,18 @@ Tensor matmul(const Tensor& a, const Tensor& b) {
   return shape.size() == 3 ? out : view(out, shape);
 }
 
-Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
+Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias, FormulaId activation) {
   if (x.ndim() == 0 || weight.ndim() == 0 || weight.ndim() > 2 ||
       x.shape().back() != weight.shape().back())
     fail("linear", "input of shape ", x.shape(), " does not match the weight of shape ",
          weight.shape(), ": their last dimensions must be equal");
-  check_same_dtype("linear", "weight", weight, x);
-  check_same_dtype("linear", "bias", bias, x);
+  check_alike("linear", "weight", weight, x);
+  check_alike("linear", "bias", bias, x);
   if (x.dtype() == DType::Bool) fail("linear", "not defined for bool tensors");
-  if (weight.ndim() == 2 && (!bias || bias.shape() == Shape{weight.size(0)}))
-    return affine("addmm", x, weight, bias);
+  const bool is_regular = weight.ndim() == 2 && (!bias || bias.shape() == Shape{weight.size(0)});
+  if (activation != kNoActivation && !(is_regular && is_floating(x.dtype())))
+    return apply({activation}, linear(x, weight, bias));
+  if (is_regular) return affine("addmm", x, weight, bias, activation);
   const Tensor out = matmul(x, transpose(weight, 0, -1));
   if (bias && broadcast_shapes("linear", out.shape(), bias.shape()) != out.shape())
     fail("linear", "a bias of shape ", bias.shape(), " does not fit the output of shape ",

@@ -2,12 +2,16 @@
 #pragma once
 
 #include "core/tensor.h"
+#include "kernels/formula_list.h"
 
 namespace qg {
 
 Tensor matmul(const Tensor& a, const Tensor& b);
 
-// x @ weight.T + bias; the bias is optional.
-Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias);
+inline constexpr FormulaId kNoActivation = id_of<formula::Copy>;
+
+// activation(x @ weight.T + bias). The bias is optional; the activation is Relu, Sigmoid or Tanh.
+Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias,
+              FormulaId activation = kNoActivation);
 
 }  // namespace qg

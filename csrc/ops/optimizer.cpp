@@ -10,6 +10,7 @@ namespace qg {
 namespace {
 
 constexpr const char* kOp = "step";
+uint64_t last_serial = 0;
 
 unsigned variant_of(UpdateRule rule, const Hyperparameters& o) {
   using namespace update;
@@ -65,14 +66,15 @@ StateNames state_names(UpdateRule rule, const Hyperparameters& options) {
   return names;
 }
 
-OptimizerStep::OptimizerStep(UpdateRule rule) : rule_(rule) {
-  updates_.reserve(6);
+OptimizerStep::OptimizerStep(UpdateRule rule) : rule_(rule), serial_(++last_serial) {
+  batches_[0].updates.reserve(6);
   held_.reserve(32);
 }
 
 void* OptimizerStep::input_data(const Tensor& tensor, const Tensor& parameter, const char* what,
                                 bool written) {
   if (!tensor) return nullptr;
+  require_same_device(kOp, parameter, tensor);
   if (tensor.dtype() != parameter.dtype() || tensor.shape() != parameter.shape())
     fail(kOp, "a parameter is ", parameter.dtype(), " of shape ", parameter.shape(), " but its ",
          what, " is ", tensor.dtype(), " of shape ", tensor.shape());
@@ -82,14 +84,20 @@ void* OptimizerStep::input_data(const Tensor& tensor, const Tensor& parameter, c
   return source.data();
 }
 
+bool OptimizerStep::takes(const Tensor& parameter) const {
+  return parameter->grad && parameter->last_update != serial_;
+}
+
 void OptimizerStep::add(const Hyperparameters& options, const ParameterState& state) {
   const Tensor& parameter = state.parameter;
+  parameter->last_update = serial_;
   require_floating(kOp, parameter);
   double step = 0;
   if (state.step) {
     if (state.step.dtype() != DType::Float32 || state.step.numel() != 1)
       fail(kOp, "the state's step must be one float32 value, got ", state.step.dtype(),
            " of shape ", state.step.shape());
+    if (state.step.device() != Device::Cpu) fail(kOp, "the state's step must be on the CPU");
     begin_write(kOp, state.step);
     step = *state.step.data<float>() + 1;
     steps_.push_back(state.step);
@@ -103,14 +111,18 @@ void OptimizerStep::add(const Hyperparameters& options, const ParameterState& st
                             settings_for(rule_, options, step, state.is_new)};
   for (int slot = 0; slot < kMaxUpdateStates; ++slot)
     update.state[slot] = input_data(state.slots[slot], parameter, "optimizer state", true);
-  updates_.push_back(update);
-  element_count_ += update.count;
+  Batch& batch = batches_[static_cast<int>(parameter.device())];
+  batch.updates.push_back(update);
+  batch.element_count += update.count;
 }
 
 void OptimizerStep::run() {
-  if (updates_.empty()) return;
-  launch(held_[0].device(),
-         UpdateArgs{rule_, updates_.data(), static_cast<int64_t>(updates_.size()), element_count_});
+  for (const Device device : {Device::Cuda, Device::Cpu}) {
+    const auto& [updates, element_count] = batches_[static_cast<int>(device)];
+    if (!updates.empty())
+      launch(device, UpdateArgs{rule_, updates.data(), static_cast<int64_t>(updates.size()),
+                                element_count});
+  }
   for (const auto& [copy, original] : packed_copies_) copy_into(original, copy);
   for (const Tensor& step : steps_) *step.data<float>() += 1;
 }

@@ -11,7 +11,7 @@ namespace qg {
 // A parameter group's options, by PyTorch's names. Each rule reads its own.
 struct Hyperparameters {
   double lr = 0, weight_decay = 0, eps = 0;
-  double momentum = 0, dampening = 0, lr_decay = 0;
+  double momentum = 0, dampening = 0, lr_decay = 0, initial_accumulator_value = 0;
   double beta1 = 0, beta2 = 0;  // beta2 is also RMSprop's alpha and Adadelta's rho
   bool maximize = false, nesterov = false, centered = false, amsgrad = false;
   bool decoupled_weight_decay = false;
@@ -32,19 +32,25 @@ class OptimizerStep {
  public:
   explicit OptimizerStep(UpdateRule rule);
 
-  // The parameter must have a gradient.
+  // Whether the parameter has a gradient and is not in this step yet.
+  bool takes(const Tensor& parameter) const;
   void add(const Hyperparameters& options, const ParameterState& state);
   void run();
 
  private:
   void* input_data(const Tensor& tensor, const Tensor& parameter, const char* what, bool written);
 
+  struct Batch {
+    RecycledVector<ParameterUpdate> updates;
+    int64_t element_count = 0;
+  };
+
   UpdateRule rule_;
-  RecycledVector<ParameterUpdate> updates_;
+  uint64_t serial_;
+  Batch batches_[2];  // by device
   RecycledVector<Tensor> held_, steps_;
   RecycledVector<std::pair<Tensor, Tensor>>
       packed_copies_;  // and the strided tensors they stand for
-  int64_t element_count_ = 0;
 };
 
 }  // namespace qg

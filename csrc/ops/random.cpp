@@ -44,6 +44,8 @@ Tensor masked(const Tensor& x, DropoutArgs args) {
 Tensor fill_uniform(const Tensor& x, double low, double high, Generator& generator) {
   require_floating("uniform_", x);
   if (!(low <= high)) fail("uniform_", "the range is empty: from ", low, " to ", high);
+  if (!std::isfinite(x.dtype() == DType::Float32 ? static_cast<float>(high - low) : high - low))
+    fail("uniform_", "the range from ", low, " to ", high, " is too wide for ", x.dtype());
   // Rounding could reach `high`, so the range ends at the value just below it.
   const double width = with_float_type(x.dtype(), [&]<class T>() {
     const T first = static_cast<T>(low), last = std::nextafter(static_cast<T>(high), first);

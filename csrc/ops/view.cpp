@@ -224,12 +224,14 @@ void Selection::add_axis() {
 Tensor Selection::finish() {
   keep(source_.ndim() - dim_);
   const char* const op = result_dim() < source_.ndim() ? "select" : "slice";
-  return make_view(op, source_, window_,
-                   [part = packed_window_, shape = source_.shape()](const Tensor& grad) {
-                     Tensor whole = zeros_shaped(shape, grad);
-                     copy_into(through(part, whole), grad);
-                     return whole;
-                   });
+  Tensor out = through(window_, source_);
+  if (tracks(source_))
+    record(op, out, {source_},
+           [region = Region{source_.shape(), packed_window_}](const Backward& pass) {
+             pass.region = &region;
+           });
+  mark_as_view(out, source_);
+  return out;
 }
 
 Tensor select(const Tensor& x, int64_t dim, int64_t index) {

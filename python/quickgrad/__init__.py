@@ -2,7 +2,7 @@
 
 from math import e, inf, nan, pi
 
-from quickgrad import _C, _environment, autograd, cuda, nn, optim, utils
+from quickgrad import _C, _environment, autograd, backends, cuda, nn, optim, utils
 from quickgrad._C import (
     Generator,
     abs,
@@ -144,6 +144,7 @@ from quickgrad._printing import set_printoptions
 from quickgrad._summary import summary
 from quickgrad._tensor import Size, Tensor, is_tensor
 from quickgrad.autograd import enable_grad, no_grad, set_grad_enabled
+from quickgrad.backends.cuda import get_float32_matmul_precision, set_float32_matmul_precision
 from quickgrad.serialization import load, save
 
 __version__ = "0.1.0"

@@ -12,3 +12,5 @@ def apply() -> None:
         if not count.strip().isdecimal():
             raise ValueError(f"QUICKGRAD_NUM_THREADS must be a positive integer, got {count!r}")
         _C.set_num_threads(int(count))
+    if os.environ.get("QUICKGRAD_CUDA_EXACT_MEMORY") == "1":
+        _C.allocate_exactly_on_gpu()

@@ -82,6 +82,8 @@ def format_tensor(tensor: Tensor) -> str:
 
 
 def _suffixes(tensor: Tensor) -> Iterator[str]:
+    if tensor.is_cuda:
+        yield f"device='{tensor.device}'"
     is_empty = tensor.numel() == 0
     shape_is_evident = tensor.ndim == 1 if is_empty else _options.edgeitems > 0
     if not shape_is_evident:

@@ -74,7 +74,11 @@ def summary(
     parameters = list(model.parameters())
     dtype = next((p.dtype for p in parameters if p.dtype.is_floating_point), _C.float32)
     batch = _TRIAL_BATCH if batch_size == _ANY_BATCH else batch_size
-    inputs = [_C.zeros((batch, *shape), dtype=dtype) for shape in _sample_shapes(input_size)]
+    device = parameters[0].device if parameters else None
+    inputs = [
+        _C.zeros((batch, *shape), dtype=dtype, device=device)
+        for shape in _sample_shapes(input_size)
+    ]
 
     total = _count(parameters)
     trainable = _count(p for p in parameters if p.requires_grad)

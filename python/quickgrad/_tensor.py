@@ -9,6 +9,7 @@ from quickgrad import _C
 from quickgrad._ops import elementwise, products, random, reduction
 from quickgrad._ops import shape as shapes
 from quickgrad._ops.errors import composite
+from quickgrad.cuda import gpu_named
 
 if TYPE_CHECKING:
     from collections.abc import Iterator
@@ -49,7 +50,6 @@ class Tensor(_C.TensorBase):
 
     # Makes NumPy leave `array * tensor` to the tensor.
     __array_priority__ = 1000
-    is_cuda = False
 
     clamp = clip = elementwise.clamp
     clamp_ = clip_ = elementwise.clamp_
@@ -87,7 +87,9 @@ class Tensor(_C.TensorBase):
     nonzero = shapes.nonzero
 
     def __new__(cls: type[_T], *data: Any) -> _T:
-        if len(data) == 1 and not isinstance(data[0], (int, Size)):
+        if len(data) == 1 and isinstance(data[0], Tensor) and cls is Tensor:
+            return data[0].float().view(data[0].shape)  # type: ignore[return-value]
+        if len(data) == 1 and hasattr(data[0], "__len__") and not isinstance(data[0], Size):
             return _C.make_subclass(cls, _C.tensor(data[0], dtype=_C.float32), False)
         return _C.make_subclass(cls, _C.empty(*(data or (0,))), False)
 
@@ -128,16 +130,18 @@ class Tensor(_C.TensorBase):
                 dtype = target  # type: ignore[assignment]
             else:
                 device = target
-        if device is not None and device.__class__ is not _C.device:
-            _C.device(device)
-        result = self if dtype is None else self._to_dtype(dtype)
+        result = self if device is None else self._to_device(device)
+        result = result if dtype is None else result._to_dtype(dtype)
         return self.clone() if result is self and (copy or flags[1:] == [True]) else result
 
     def where(self, condition: Tensor, other: builtins.float | Tensor) -> Tensor:
         return _C.select_by(condition, self, other)
 
     def cpu(self) -> Tensor:
-        return self
+        return self._to_device("cpu")
+
+    def cuda(self, device: Any = None, non_blocking: builtins.bool = False) -> Tensor:
+        return self._to_device(gpu_named(device))
 
     def type_as(self, other: Tensor) -> Tensor:
         return self.to(other)
@@ -242,7 +246,13 @@ class Tensor(_C.TensorBase):
 
         if not self.is_leaf:
             raise RuntimeError("deepcopy: only leaf tensors can be copied; detach() it first")
-        result = _C.make_subclass(type(self), self.detach().clone(), self.requires_grad)
+        # Tensors that share memory are copied to tensors that share memory.
+        storage = self._storage_view()
+        key: Any = ("storage", storage.data_ptr(), storage.numel(), self.dtype)
+        if key not in memo:
+            memo[key] = storage.clone()
+        data = memo[key].as_strided(self.shape, self.stride(), self.storage_offset())
+        result = _C.make_subclass(type(self), data, self.requires_grad)
         memo[id(self)] = result
         result.grad = copy.deepcopy(self.grad, memo)
         vars(result).update(copy.deepcopy(vars(self), memo))
@@ -254,15 +264,15 @@ class Tensor(_C.TensorBase):
         return result
 
     def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
-        values = self.detach().numpy()
-        return _unpickle, (type(self), values, self.requires_grad), vars(self) or None
+        values = self.numpy(force=True)
+        return _unpickle, (type(self), values, self.device, self.requires_grad), vars(self) or None
 
 
 _DTYPE_NAMES = ("bool", "uint8", "int32", "int64", "float32", "float64")
 
 
-def _unpickle(cls: type[_T], values: np.ndarray, requires_grad: bool) -> _T:
-    return _C.make_subclass(cls, _C.tensor(values), requires_grad)
+def _unpickle(cls: type[_T], values: np.ndarray, device: _C.device, requires_grad: bool) -> _T:
+    return _C.make_subclass(cls, _C.tensor(values, device=device), requires_grad)
 
 
 def is_tensor(obj: object) -> bool:

@@ -90,7 +90,6 @@ void measure_batch(const BatchNormArgs args) {
   const BlockSums<T> blocks(args, [=](auto at, int64_t row, Vec<T>& u, Vec<T>& v) QG_INLINE_LAMBDA {
     u = v = at.load(x + row * channels) - at.load(x + (row & -kBlockRows) * channels);
   });
-  const double per_row = 1 / static_cast<double>(args.rows);
   blocks.combine(
       channels,
       [&](int64_t block, int64_t c, double& sum, double& squares) {
@@ -100,10 +99,7 @@ void measure_batch(const BatchNormArgs args) {
         squares += blocks.products(block)[c] + shift * (2.0 * blocks.sums(block)[c] + rows * shift);
       },
       [&](int64_t c, double sum, double squares) {
-        const double offset = sum * per_row;
-        const double variance = at_least(squares * per_row - offset * offset, 0.0);
-        store_statistics<T>(args, c, x[c] + offset, variance);
-        if (args.running_mean) update_running_statistics<T>(args, c, x[c] + offset, variance);
+        store_batch_statistics<T>(args, c, sum, squares);
       });
 }
 
@@ -113,9 +109,7 @@ void forward(const BatchNormArgs args) {
   if (args.training) {
     measure_batch<T>(args);
   } else {
-    for (int64_t c = 0; c < channels; ++c)
-      store_statistics<T>(args, c, static_cast<const T*>(args.running_mean)[c],
-                          static_cast<const T*>(args.running_var)[c]);
+    for (int64_t c = 0; c < channels; ++c) store_running_statistics<T>(args, c);
   }
   const T *x = static_cast<const T*>(args.x), *statistics = static_cast<const T*>(args.statistics);
   const T *weights = static_cast<const T*>(args.weight), *biases = static_cast<const T*>(args.bias);
@@ -130,7 +124,7 @@ void forward(const BatchNormArgs args) {
 }
 
 template <class T>
-void backward(const BatchNormGradArgs& args) {
+void backward(const BatchNormGradArgs args) {
   const int64_t channels = args.channels;
   const T *x = static_cast<const T*>(args.x), *statistics = static_cast<const T*>(args.statistics);
   const T *grad = static_cast<const T*>(args.grad), *weights = static_cast<const T*>(args.weight);
@@ -146,8 +140,7 @@ void backward(const BatchNormGradArgs& args) {
         products += blocks.products(block)[c];
       },
       [&](int64_t c, double sum, double products) {
-        grad_bias[c] = static_cast<T>(sum);
-        grad_weight[c] = static_cast<T>(products * statistics[channels + c]);
+        store_parameter_grads<T>(args, c, sum, products);
       });
   T* const grad_x = static_cast<T*>(args.grad_x);
   if (!grad_x) return;

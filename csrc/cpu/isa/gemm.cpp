@@ -6,6 +6,7 @@
 #include "cpu/float_mode.h"
 #include "cpu/isa/gemm_method.h"
 #include "cpu/isa/kernels.h"
+#include "cpu/isa/map_loops.h"
 #include "cpu/isa/parallel.h"
 
 namespace qg::cpu::QG_ISA {
@@ -14,9 +15,9 @@ namespace {
 // Elements that cross between two cores for each way of cutting. An operand that both need whole
 // counts fully, and one cut across its layout counts half.
 struct Traffic {
-  explicit Traffic(const GemmArgs& args) {
-    const int64_t a = args.a.is_data ? 0 : args.m * args.k,
-                  b = args.b.is_data ? 0 : args.k * args.n;
+  Traffic(const GemmArgs& args, bool heeds_hints) {
+    const int64_t a = heeds_hints && args.a.is_data ? 0 : args.m * args.k,
+                  b = heeds_hints && args.b.is_data ? 0 : args.k * args.n;
     const int64_t c = args.m * args.n;
     const bool a_by_rows = args.a.column_stride == 1 && args.m > 1,
                b_by_rows = args.b.column_stride == 1 && args.n > 1;
@@ -30,12 +31,13 @@ struct Traffic {
 
 // Cutting k changes the order of the sums, so it is decided from the shape alone. It also gives a
 // small result enough tasks, and keeps the rounding error of a very long sum small.
-int64_t depth_parts(const GemmArgs& args, const Traffic& traffic) {
+int64_t depth_parts(const GemmArgs& args) {
   constexpr int64_t kMaxPartialElements = 1 << 18, kMinWork = 1 << 17, kDepth = 512;
   const int64_t size = args.m * args.n;
   if (args.k < 64 || 2 * size > kMaxPartialElements || size * args.k < kMinWork) return 1;
-  if (traffic.by_depth > lesser(traffic.by_rows, traffic.by_columns) && size > 1024) return 1;
-  if (traffic.by_depth > lesser(traffic.by_rows, traffic.by_columns) && args.k < 4 * kDepth)
+  const Traffic traffic(args, false);
+  const bool is_long_and_small = size <= 1024 && args.k >= 4 * kDepth;
+  if (traffic.by_depth > lesser(traffic.by_rows, traffic.by_columns) && !is_long_and_small)
     return 1;
   return 2 * greater(lesser(lesser(args.k / kDepth, kMaxPartialElements / size), 128) / 2, 1);
 }
@@ -65,33 +67,57 @@ Grid grid_for(const Product<T>& p, const Method<T>& method, const Traffic& traff
   return best;
 }
 
+// Applied by the thread that has just produced the results, while they are in its cache.
+class Activation {
+ public:
+  explicit Activation(const GemmArgs& args)
+      : loop_(args.activation == id_of<formula::Copy>
+                  ? nullptr
+                  : map_loop(args.activation, Part::Value, args.dtype)) {}
+
+  void apply(void* run, int64_t count) const {
+    const LoopInput input = {run, -1};
+    if (loop_) loop_(0, 0, &input, run, count);
+  }
+
+  template <class T>
+  void apply(const Product<T>& block) const {
+    if (block.n == block.c_row_stride) return apply(block.c, block.m * block.n);
+    for (int64_t i = 0; loop_ && i < block.m; ++i) apply(block.c + i * block.c_row_stride, block.n);
+  }
+
+ private:
+  MapLoop loop_;
+};
+
 template <class T>
-void add_partials(T* c, const T* partials, int64_t size, int64_t stride, int64_t count,
-                  bool threaded) {
+void add_partials(Activation activation, T* c, const T* partials, int64_t size, int64_t stride,
+                  int64_t count, bool threaded) {
   parallel_for(size, 16, threaded ? size * count / 2 : 0, [=](int64_t begin, int64_t end) {
     for (int64_t part = 0; part < count; ++part)
       for_spans<T>(begin, end, [&](auto at) QG_INLINE_LAMBDA {
         at.store(c, at.load(c) + at.load(partials + part * stride));
       });
+    activation.apply(c + begin, end - begin);
   });
 }
 
 template <class T>
 void multiply(const GemmArgs& args, const Product<T>& p, bool threaded) {
-  const Traffic traffic(args);
-  const int64_t parts = depth_parts(args, traffic);
+  const int64_t parts = depth_parts(args);
   Product<T> slab = p;
   if (parts > 1) slab.k = round_up(ceil_div(p.k, parts), 16);
   const Method<T> method(slab);
   const int64_t reading = (p.m * p.k + p.k * p.n + p.m * p.n) / 8;
   const int64_t cycles = greater(method.cycles() * parts, reading);
   const int threads = threaded ? threads_for(cycles) : 1;
-  if (threads == 1 && parts == 1) return method.run(p);
+  const Activation activation(args);
+  if (threads == 1 && parts == 1) return method.run(p), activation.apply(p);
 
   // Very long products are cut finer than one block a thread, so that a slow core gets help.
   const int64_t blocks =
       ceil_div(threads, parts) * (threads > 1 ? lesser(1 + cycles / threads / 20'000'000, 4) : 1);
-  const Grid grid = grid_for(slab, method, traffic, blocks);
+  const Grid grid = grid_for(slab, method, Traffic(args, true), blocks);
   const int64_t stride = round_up(p.m * p.n, 16);
   const Scratch partials((parts - 1) * stride * sizeof(T));
   parallel_tasks(threads, parts * blocks, [=, partials = partials.as<T>()](int64_t task) {
@@ -107,9 +133,12 @@ void multiply(const GemmArgs& args, const Product<T>& p, bool threaded) {
                               p.bias && part == 0 ? p.bias + left : nullptr,
                               (part == 0 ? p.c : partials + (part - 1) * stride) + top * p.n + left,
                               p.n};
-    if (block.m > 0 && block.n > 0) method.run(block);
+    if (block.m == 0 || block.n == 0) return;
+    method.run(block);
+    if (parts == 1) activation.apply(block);
   });
-  if (parts > 1) add_partials(p.c, partials.as<T>(), p.m * p.n, stride, parts - 1, threads > 1);
+  if (parts > 1)
+    add_partials(activation, p.c, partials.as<T>(), p.m * p.n, stride, parts - 1, threads > 1);
 }
 
 template <class T>

@@ -64,8 +64,8 @@ void check_values(const CheckArgs& args) {
 void index(const IndexArgs& args) {
   const int64_t slices = args.outer.count * args.count;
   if (args.transfer == Transfer::Accumulate)
-    return with_type(args.dtype,
-                     [&]<class T>() { move_slices<Transfer::Accumulate, T>(args, 0, slices); });
+    return with_float_type(
+        args.dtype, [&]<class T>() { move_slices<Transfer::Accumulate, T>(args, 0, slices); });
   with_sized_type(args.dtype, [&]<class T>() {
     if (args.transfer == Transfer::Put) return move_slices<Transfer::Put, T>(args, 0, slices);
     parallel_for(slices, 1, slices * (4 + args.inner.count / 2), [&](int64_t begin, int64_t end) {

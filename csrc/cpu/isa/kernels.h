@@ -9,4 +9,6 @@ namespace qg::cpu::QG_ISA {
 QG_KERNELS(QG_DECLARE)
 #undef QG_DECLARE
 
+uint32_t checksum(const void* data, int64_t bytes);
+
 }  // namespace qg::cpu::QG_ISA

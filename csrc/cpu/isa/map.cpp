@@ -103,7 +103,7 @@ class Tiling {
       inputs[k] = stage(args_.inputs[k], tile, buffers[k]);
     const bool direct = has_compute_type(out.dtype) && has_step(out, tile, 1);
     void* const result = direct ? out.data : buffers[kMaxMapInputs];
-    loop_(args_, inputs, result, tile.rows * tile.columns);
+    loop_(args_.alpha, args_.beta, inputs, result, tile.rows * tile.columns);
     if (!direct) convert({result, args_.compute, tile.columns, 1}, out, tile.rows, tile.columns);
   }
 

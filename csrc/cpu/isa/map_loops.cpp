@@ -6,8 +6,8 @@ namespace qg::cpu::QG_ISA {
 namespace {
 
 template <class F, Part part, class T, int... k>
-void loop(const MapArgs& args, const LoopInput* inputs, void* out, int64_t count) {
-  const Options<Vec<T>> options = {splat(args.alpha.as<T>()), splat(args.beta.as<T>())};
+void loop(Scalar alpha, Scalar beta, const LoopInput* inputs, void* out, int64_t count) {
+  const Options<Vec<T>> options = {splat(alpha.as<T>()), splat(beta.as<T>())};
   const T* const data[] = {static_cast<const T*>(inputs[k].data)...};
   const int64_t masks[] = {inputs[k].mask...};
   for_spans<T>(0, count, [&](auto at) QG_INLINE_LAMBDA {

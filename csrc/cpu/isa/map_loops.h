@@ -11,7 +11,8 @@ struct LoopInput {
   int64_t mask;
 };
 
-using MapLoop = void (*)(const MapArgs& args, const LoopInput* inputs, void* out, int64_t count);
+using MapLoop = void (*)(Scalar alpha, Scalar beta, const LoopInput* inputs, void* out,
+                         int64_t count);
 
 MapLoop map_loop(FormulaId formula, Part part, DType compute);
 

@@ -144,8 +144,7 @@ void locate(const Axis axis, const T* in, const T* extremes, int64_t* __restrict
       if (axis.inner == 1) {
         int64_t first = axis.length - 1;
         for (int64_t i = 0; i < axis.length; ++i)
-          first =
-              lesser(first, (plane[i] == extremes[o]) | (plane[i] != plane[i]) ? i : axis.length);
+          first = lesser(first, is_extreme(plane[i], extremes[o]) ? i : axis.length);
         positions[o] = first;
         continue;
       }
@@ -155,7 +154,7 @@ void locate(const Axis axis, const T* in, const T* extremes, int64_t* __restrict
       for (int64_t i = axis.length - 1; i >= 0; --i) {
         const T* const row = plane + i * axis.inner;
         for (int64_t j = 0; j < axis.inner; ++j)
-          found[j] = (row[j] == wanted[j]) | (row[j] != row[j]) ? i : found[j];
+          found[j] = is_extreme(row[j], wanted[j]) ? i : found[j];
       }
     }
   });

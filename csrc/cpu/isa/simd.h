@@ -18,7 +18,6 @@
 #include "kernels/math.h"
 
 #define QG_INLINE_LAMBDA __attribute__((always_inline))
-#define QG_UNROLL _Pragma("GCC unroll 32")
 
 namespace qg::cpu::QG_ISA {
 

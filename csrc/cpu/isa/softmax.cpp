@@ -2,6 +2,7 @@
 #include "cpu/isa/kernels.h"
 #include "cpu/isa/parallel.h"
 #include "cpu/isa/rows.h"
+#include "kernels/class_scores.h"
 
 namespace qg::cpu::QG_ISA {
 namespace {
@@ -26,11 +27,10 @@ QG_INLINE void forward_row(const T* x, T* y, int64_t count) {
 template <class T, bool logarithm>
 QG_INLINE void backward_row(const T* y, const T* grad, T* grad_x, int64_t count) {
   const T sum = row_sum<T>(count, [&](auto at) QG_INLINE_LAMBDA {
-    return logarithm ? at.load(grad) : at.load(grad) * at.load(y);
+    return softmax_grad_term(logarithm, at.load(grad), at.load(y));
   });
   for_spans<T>(0, count, [&](auto at) QG_INLINE_LAMBDA {
-    at.store(grad_x, logarithm ? at.load(grad) - Math<Vec<T>>::exp(at.load(y)) * sum
-                               : (at.load(grad) - sum) * at.load(y));
+    at.store(grad_x, softmax_grad(logarithm, at.load(grad), at.load(y), splat(sum)));
   });
 }
 

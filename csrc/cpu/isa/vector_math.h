@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "cpu/isa/simd.h"
+#include "kernels/elements.h"
 
 namespace qg::cpu::QG_ISA {
 
@@ -18,14 +19,10 @@ struct IntegerMath {
   QG_INLINE static V round(V x) { return x; }
   QG_INLINE static V trunc(V x) { return x; }
 
-  // A negative power truncates towards zero.
   QG_INLINE static V pow(V base, V exponent) {
-    V result = exponent < 0 && abs(base) != 1 ? V{} : splat(1);
-    for (int lane = 0; lane < kLanes<T>; ++lane) {
-      T factor = base[lane];
-      for (std::make_unsigned_t<T> bits = exponent[lane]; bits; bits >>= 1, factor *= factor)
-        if (bits & 1) result[lane] *= factor;
-    }
+    V result{};
+    for (int lane = 0; lane < kLanes<T>; ++lane)
+      result[lane] = integer_power<T>(base[lane], exponent[lane]);
     return result;
   }
 };

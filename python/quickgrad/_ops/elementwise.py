@@ -48,7 +48,9 @@ def where(condition: Tensor, input: Any = None, other: Any = None) -> Any:
 @composite
 def masked_fill(input: Tensor, mask: Tensor, value: float | Tensor) -> Tensor:
     """A copy with `value` where the mask holds."""
-    return _C.select_by(mask, _C.empty((), dtype=input.dtype).fill_(value), input)
+    return _C.select_by(
+        mask, _C.empty((), dtype=input.dtype, device=input.device).fill_(value), input
+    )
 
 
 @composite

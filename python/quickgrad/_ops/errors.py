@@ -1,4 +1,4 @@
-"""Makes a composition's errors name it, and not the op inside it that failed."""
+"""Makes a composition behave like a native op: errors name it, and NumPy's spellings work."""
 
 from __future__ import annotations
 
@@ -9,11 +9,16 @@ if TYPE_CHECKING:
     from collections.abc import Callable
 
 _Function = TypeVar("_Function", bound="Callable[..., Any]")
+_NUMPY_SPELLINGS = (("axis", "dim"), ("keepdims", "keepdim"))
 
 
 def composite(function: _Function) -> _Function:
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
+        if kwargs:
+            for numpy_name, name in _NUMPY_SPELLINGS:
+                if numpy_name in kwargs and name not in kwargs:
+                    kwargs[name] = kwargs.pop(numpy_name)
         try:
             return function(*args, **kwargs)
         except (RuntimeError, IndexError) as error:

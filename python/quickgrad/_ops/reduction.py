@@ -35,18 +35,16 @@ def _along(locate: Callable[..., Tensor], input: Tensor, dim: int, keepdim: bool
 
 
 @composite
-def max(input: Tensor, dim: Any = None, keepdim: bool = False, *, axis: int | None = None) -> Any:
+def max(input: Tensor, dim: Any = None, keepdim: bool = False) -> Any:
     """The largest value; along `dim`, values and indices; with a tensor, each pair's larger."""
-    dim = axis if dim is None else dim
     if isinstance(dim, _C.TensorBase):
         return input.maximum(dim)
     return input.amax(None, keepdim) if dim is None else _along(_C.argmax, input, dim, keepdim)
 
 
 @composite
-def min(input: Tensor, dim: Any = None, keepdim: bool = False, *, axis: int | None = None) -> Any:
+def min(input: Tensor, dim: Any = None, keepdim: bool = False) -> Any:
     """The least value; along `dim`, values and indices; with a tensor, each pair's lesser."""
-    dim = axis if dim is None else dim
     if isinstance(dim, _C.TensorBase):
         return input.minimum(dim)
     return input.amin(None, keepdim) if dim is None else _along(_C.argmin, input, dim, keepdim)
@@ -65,31 +63,34 @@ def _root(total: Tensor, degree: float) -> Tensor:
     return _C.select_by(is_zero, 0, _C.select_by(is_zero, 1, total) ** (1 / degree))
 
 
-@composite
-def var(
+def _variance(
     input: Tensor,
     dim: Dims = None,
     unbiased: bool = True,
     keepdim: bool = False,
     *,
     correction: float | None = None,
-    axis: Dims = None,
 ) -> Tensor:
-    """The variance, divided by n - 1 unless `unbiased` or `correction` says otherwise."""
+    """In float64, where the squares of float32 values neither overflow nor vanish."""
     _require_floating("var", input)
     if isinstance(dim, bool):
-        return var(input, None, dim, keepdim)
-    dim = axis if dim is None else dim
-    total = (input - input.mean(dim, True)).square().sum(dim, keepdim)
+        return _variance(input, None, dim, keepdim)
+    wide = input.double()
+    total = (wide - wide.mean(dim, True)).square().sum(dim, keepdim)
     count = input.numel() // builtins.max(total.numel(), 1)
     return total / builtins.max(count - (unbiased if correction is None else correction), 0)
 
 
 @composite
+def var(input: Tensor, *args: Any, **options: Any) -> Tensor:
+    """`var(input, dim=None, unbiased=True, keepdim=False, *, correction=None)`: the variance."""
+    return _variance(input, *args, **options).to(input.dtype)
+
+
+@composite
 def std(input: Tensor, *args: Any, **options: Any) -> Tensor:
     """The standard deviation, with the arguments of `var`."""
-    _require_floating("std", input)
-    return _root(var(input, *args, **options), 2)
+    return _root(_variance(input, *args, **options), 2).to(input.dtype)
 
 
 @composite
@@ -109,7 +110,7 @@ def norm(
     if isinstance(p, str):
         raise RuntimeError(f"norm: p must be a number or 'fro', got {p!r}")
     if p == 0:
-        return input.sign().abs().sum(dim, keepdim)
+        return (input.sign().abs() + input.ne(input)).sum(dim, keepdim)
     if math.isinf(p):
         return (_C.amax if p > 0 else _C.amin)(input.abs(), dim, keepdim)
     return _root((input.abs() ** p).sum(dim, keepdim), p)

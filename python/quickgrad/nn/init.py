@@ -134,7 +134,7 @@ def orthogonal_(tensor: Tensor, gain: float = 1, generator: _C.Generator | None 
     if tensor.numel() == 0:
         return tensor
     tall = _C.empty((max(rows, columns), min(rows, columns)), dtype=_C.float64)
-    q, r = np.linalg.qr(normal_(tall, generator=generator).numpy())
+    q, r = np.linalg.qr(normal_(tall, generator=generator).numpy(force=True))
     # QR's sign convention favours some matrices; undoing it makes all equally likely.
     q *= gain * np.copysign(1.0, np.diagonal(r))
     matrix = _C.from_numpy(q.T if rows < columns else q)

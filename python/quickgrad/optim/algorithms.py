@@ -137,14 +137,6 @@ class Adagrad(_NativeOptimizer):
             fused=fused,
         )
 
-    def add_param_group(self, param_group: dict[str, Any]) -> None:
-        """Adds parameters with their own options, and starts their sums."""
-        super().add_param_group(param_group)
-        start = param_group["initial_accumulator_value"]
-        for p in param_group["params"]:
-            total = _C.full(p.shape, start, dtype=p.dtype, device=p.device)
-            self.state[p] = {"step": _C.zeros(()), "sum": total}
-
 
 class RMSprop(_NativeOptimizer):
     """Divides each step by the root of a running mean of squared gradients."""
@@ -283,3 +275,9 @@ class AdamW(Adam):
             fused=fused,
             decoupled_weight_decay=True,
         )
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        """Restores a state dict. Weight decay stays decoupled, even if Adam saved it."""
+        super().load_state_dict(state_dict)
+        for group in self.param_groups:
+            group["decoupled_weight_decay"] = True

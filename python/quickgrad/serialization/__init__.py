@@ -34,8 +34,9 @@ def save(obj: object, f: File) -> None:
 
 
 def load(f: File, map_location: MapLocation = None, *, weights_only: bool | None = None) -> Any:
-    """Read what `save` or `torch.save` wrote, or a safetensors file, into CPU memory.
+    """Read what `save` or `torch.save` wrote, or a safetensors file.
 
+    Unless `map_location` says otherwise, tensors saved from a GPU go to the GPU if there is one.
     A file never gets to run code: only tensors and plain data are rebuilt, whatever
     `weights_only` says.
     """

@@ -18,6 +18,7 @@ from quickgrad import _C
 from quickgrad._tensor import Size, Tensor
 from quickgrad.nn.parameter import Parameter
 from quickgrad.serialization._errors import FormatError, NotAllowedError, missing_dtype
+from quickgrad.serialization._placement import default_device
 from quickgrad.serialization._storage import STORAGE_CLASSES, check_shape, is_counts
 
 # Booleans, numbers and strings: the kinds of array whose bytes hold no pointers.
@@ -132,7 +133,7 @@ def _size(sizes: Any) -> Size:
 
 
 def _device(kind: Any, index: Any = None) -> _C.device:
-    return _C.device("cpu")  # where the tensors go too
+    return _C.device(default_device(_expect(kind, str)))  # where the tensors go too
 
 
 def _bytes(text: Any = "", encoding: Any = "latin1") -> bytes:

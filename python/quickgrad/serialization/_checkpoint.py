@@ -32,7 +32,7 @@ def prepare(obj: object) -> Callable[[Any], None]:
     records: list[tuple[str, bytes | memoryview]] = [
         ("data.pkl", structure),
         ("byteorder", sys.byteorder.encode()),
-        *((f"data/{key}", memory_of(storage)) for key, storage in pickler.storages.items()),
+        *((f"data/{key}", memory_of(storage.cpu())) for key, storage in pickler.storages.items()),
         ("version", b"3\n"),
     ]
     return lambda file: write_archive(file, records)

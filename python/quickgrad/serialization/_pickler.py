@@ -126,7 +126,7 @@ class Pickler:
         key = self._storage_keys.setdefault(identity, str(len(self._storage_keys)))
         self.storages.setdefault(key, data)
         storage_class = _Global(STORAGE_CLASSES[data.dtype])
-        self._write_arguments(("storage", storage_class, key, "cpu", data.numel()))
+        self._write_arguments(("storage", storage_class, key, str(data.device), data.numel()))
         self._output += pickle.BINPERSID
 
     def _write_array(self, array: np.ndarray) -> None:

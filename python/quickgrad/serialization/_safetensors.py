@@ -42,7 +42,7 @@ def prepare(obj: object) -> Callable[[Any], None]:
                 f"save: obj[{name!r}] is of type {type(value).__name__}: {_USE_CHECKPOINT}"
             )
     # The library takes an array's memory as it lies, whatever its strides.
-    arrays = {name: tensor.detach().contiguous().numpy() for name, tensor in obj.items()}
+    arrays = {name: tensor.detach().cpu().contiguous().numpy() for name, tensor in obj.items()}
     data = library.numpy.save(arrays, metadata={"format": "pt"})
     return lambda file: file.write(data)
 

@@ -6,11 +6,23 @@ import operator
 from collections import OrderedDict
 from collections.abc import ItemsView, Iterable, Iterator, KeysView, Mapping, ValuesView
 from itertools import count, groupby
+from types import MethodType
 from typing import Any, TypeVar
 
+from quickgrad import _C
+from quickgrad.nn.modules.activation import ReLU, Sigmoid, Tanh
+from quickgrad.nn.modules.linear import Linear
 from quickgrad.nn.modules.module import Module
 
 _Self = TypeVar("_Self", bound="_ModuleSequence")
+
+# Recognised by their `forward`, so that a hook, an override or a patch is never bypassed.
+_LINEAR_FORWARD = Linear.forward
+_FUSED: dict[Any, Any] = {
+    ReLU.forward: _C.linear_relu,
+    Sigmoid.forward: _C.linear_sigmoid,
+    Tanh.forward: _C.linear_tanh,
+}
 
 
 class _ModuleSequence(Module):
@@ -102,10 +114,22 @@ class Sequential(_ModuleSequence):
             self.extend(args)
 
     def forward(self, input: Any) -> Any:
+        waiting = None  # a Linear that may share its kernel with the next module
         for module in self._modules.values():
             # Going straight to forward takes a third of the time of calling the module.
-            input = module(input) if module._is_intercepted else module.forward(input)
-        return input
+            run = module if module._is_intercepted else module.forward
+            function = run.__func__ if run.__class__ is MethodType else None
+            if waiting is not None:
+                fused = _FUSED.get(function)
+                input = (fused or _C.linear)(input, waiting.weight, waiting.bias)
+                waiting = None
+                if fused:
+                    continue
+            if function is _LINEAR_FORWARD:
+                waiting = run.__self__
+            else:
+                input = run(input)
+        return input if waiting is None else _C.linear(input, waiting.weight, waiting.bias)
 
     def __add__(self, other: Sequential) -> Sequential:
         if not isinstance(other, Sequential):

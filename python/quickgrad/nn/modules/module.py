@@ -10,14 +10,16 @@ from typing import Any, TypeVar
 from quickgrad import _C
 from quickgrad._tensor import Tensor
 from quickgrad.autograd import no_grad
+from quickgrad.cuda import gpu_named
 from quickgrad.nn.modules._hooks import Hook, RemovableHandle, call_with_hooks
 from quickgrad.nn.modules._loading import IncompatibleKeys, load_state
+from quickgrad.nn.modules._registry import Registry
 from quickgrad.nn.parameter import Parameter
 
 _Self = TypeVar("_Self", bound="Module")
 
 _REGISTRIES = ("_parameters", "_buffers", "_modules")
-_CONTAINERS = (*_REGISTRIES, "_non_persistent_buffers", "_forward_pre_hooks", "_forward_hooks")
+_OTHER_CONTAINERS = ("_non_persistent_buffers", "_forward_pre_hooks", "_forward_hooks")
 
 
 class _method_chooser(property):
@@ -36,7 +38,7 @@ class Module:
     """Base class for networks: assign layers and parameters in `__init__`, and write `forward`.
 
     Parameters, buffers and children are ordinary instance attributes, so reading one costs no
-    Python call. The three registries list them by kind, and `_store` keeps both in step.
+    Python call. The three registries list them by kind, and keep the attributes in step.
     """
 
     training: bool
@@ -48,7 +50,7 @@ class Module:
 
     def __init__(self) -> None:
         for registry_name in _REGISTRIES:
-            object.__setattr__(self, registry_name, {})
+            object.__setattr__(self, registry_name, Registry(self))
         self.training = True
         self._non_persistent_buffers: set[str] = set()
         self._forward_pre_hooks: list[Hook] = []
@@ -131,20 +133,25 @@ class Module:
             self.add_module(name, value)
         elif name in getattr(self, "_buffers", ()):
             self.register_buffer(name, value, name not in self._non_persistent_buffers)
+        elif name in _REGISTRIES:
+            for old_name in list(getattr(self, name, ())):
+                if old_name not in value:
+                    delattr(self, old_name)
+            object.__setattr__(self, name, registry := Registry(self))
+            registry.update(value)
         else:
             object.__setattr__(self, name, value)
 
     def __delattr__(self, name: str) -> None:
-        # A child put straight into the registry has no attribute.
-        if hasattr(self, name) or name not in self._modules:
+        if any(name in getattr(self, registry_name) for registry_name in _REGISTRIES):
+            self._unregister(name)
+        else:
             object.__delattr__(self, name)
-        self._unregister(name)
 
     def _store(self, registry: dict[str, Any], name: str, member: Any) -> None:
         if name not in registry:
             self._unregister(name)
         registry[name] = member
-        object.__setattr__(self, name, member)
 
     def _unregister(self, name: str) -> None:
         for registry in (self._parameters, self._buffers, self._modules):
@@ -174,12 +181,16 @@ class Module:
                 f"{type(self).__name__}: {name!r} must be a {kind.__name__} or None, not {given}"
             )
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        for name, value in state.items():
+            object.__setattr__(self, name, Registry(self, value) if name in _REGISTRIES else value)
+
     def __copy__(self: _Self) -> _Self:
-        # Shared registries would fall out of step with the attributes of one of the two modules.
+        # Shared containers would fall out of step with one of the two modules.
         twin = object.__new__(type(self))
-        vars(twin).update(vars(self))
-        for name in _CONTAINERS:
-            object.__setattr__(twin, name, getattr(self, name).copy())
+        twin.__setstate__(
+            vars(self) | {name: getattr(self, name).copy() for name in _OTHER_CONTAINERS}
+        )
         return twin
 
     # Walking the tree
@@ -366,6 +377,10 @@ class Module:
     def cpu(self: _Self) -> _Self:
         """Move parameters and buffers to the CPU."""
         return self.to("cpu")
+
+    def cuda(self: _Self, device: Any = None) -> _Self:
+        """Move parameters and buffers to the GPU."""
+        return self.to(gpu_named(device))
 
     # Printing
 

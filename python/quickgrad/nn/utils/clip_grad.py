@@ -30,15 +30,15 @@ def clip_grad_norm_(
         return _C.zeros(())
     with no_grad():
         total_norm = _joint_norm(gradients, norm_type)
-        total = total_norm.item()
-        if error_if_nonfinite and not math.isfinite(total):
+        if error_if_nonfinite and not math.isfinite(total := total_norm.item()):
             raise RuntimeError(
                 f"clip_grad_norm_: the gradients' norm of order {norm_type} is non-finite "
                 f"({total}), so they were left as they are"
             )
-        scale = max_norm / (total + _NORM_EPSILON)
         # A NaN norm spreads to every gradient rather than passing unnoticed.
-        if scale < 1 or math.isnan(total):
+        scale = (max_norm / (total_norm + _NORM_EPSILON)).clamp_max(1)
+        # Looking first saves a pass on the CPU, but would make the host wait for a GPU.
+        if scale.is_cuda or scale.item() != 1:
             for gradient in gradients:
                 gradient.mul_(scale)
     return total_norm

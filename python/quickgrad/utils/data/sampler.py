@@ -123,7 +123,7 @@ class WeightedRandomSampler(_DrawingSampler):
         """The weights as an array. They may be edited between epochs."""
         import numpy as np
 
-        weights = self.weights.detach().double().numpy()
+        weights = self.weights.double().numpy(force=True)
         if weights.ndim != 1:
             problem = f"one-dimensional, got shape {weights.shape}"
         elif (invalid := weights[~np.isfinite(weights) | (weights < 0)]).size:
