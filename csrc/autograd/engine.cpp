@@ -55,7 +55,15 @@ Tensor seed_of(const Root& root) {
   if (!root.grad && output.numel() != 1)
     fail("backward", "a gradient is implied only for scalar outputs, and this one has shape ",
          output.shape(), "; reduce it with sum() or mean(), or pass a gradient");
-  if (!root.grad) return filled(output.shape(), 1, output.dtype(), output.device());
+  if (!root.grad) {
+    // A loss from a bad label must not reach the weights by way of a hand-written update.
+    Tensor one = output.new_empty(output.shape());
+    map_into(
+        one,
+        {.formula = id_of<formula::Copy>, .compute = one.dtype(), .on_fault = OnFault::WriteZeros},
+        1);
+    return one;
+  }
   if (root.grad.shape() != output.shape())
     fail("backward", "the gradient has shape ", root.grad.shape(), " but the output has shape ",
          output.shape());

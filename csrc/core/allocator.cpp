@@ -9,8 +9,9 @@
 namespace qg {
 namespace {
 
-constexpr size_t kMaxCachedHostBytes = size_t{2} << 30;
-constexpr size_t kAlwaysCachedBytes = size_t{4} << 20;
+constexpr CachingAllocator::CacheLimits kHostCache = {size_t{4} << 20, size_t{2} << 30};
+// Releasing GPU memory makes the host wait.
+constexpr CachingAllocator::CacheLimits kGpuCache = {size_t{512} << 20, SIZE_MAX};
 
 CachingAllocator* gpu_allocator = nullptr;
 
@@ -55,14 +56,14 @@ void CachingAllocator::free(void* block, size_t bytes) {
   classes_[index].last_used = ++clock_;
   stats_.live_bytes -= class_bytes(index);
   stats_.cached_bytes += class_bytes(index);
-  if (stats_.cached_bytes > max_cached_bytes_) shrink_cache_to(max_cached_bytes_);
+  if (stats_.cached_bytes > limits_.most) shrink_cache_to(limits_.most);
 }
 
 // Live and cached memory together stay within 1.75 times the most that was ever live.
 void* CachingAllocator::allocate_from_system(size_t bytes) {
   const size_t live = stats_.live_bytes + bytes;
   const size_t peak = std::max(stats_.peak_live_bytes, live);
-  shrink_cache_to(std::max(peak + peak / 4 * 3 - live, kAlwaysCachedBytes));
+  shrink_cache_to(std::max(peak + peak / 4 * 3 - live, limits_.least));
   void* block = system_.acquire(bytes);
   if (!block) {
     empty_cache();
@@ -94,12 +95,11 @@ void CachingAllocator::shrink_cache_to(size_t bytes) {
 
 // The allocators are never destroyed: tensors may outlive static destructors.
 void set_gpu_memory(CachingAllocator::System system) {
-  gpu_allocator = new CachingAllocator(system, SIZE_MAX);
+  gpu_allocator = new CachingAllocator(system, kGpuCache);
 }
 
 CachingAllocator& allocator_for(Device device) {
-  static auto* host =
-      new CachingAllocator({acquire_host_memory, release_host_memory}, kMaxCachedHostBytes);
+  static auto* host = new CachingAllocator({acquire_host_memory, release_host_memory}, kHostCache);
   return device == Device::Cpu ? *host : *gpu_allocator;
 }
 

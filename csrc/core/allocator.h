@@ -27,8 +27,12 @@ class CachingAllocator {
     void (*release)(void* block, size_t bytes);
   };
 
-  CachingAllocator(System system, size_t max_cached_bytes)
-      : system_(system), max_cached_bytes_(max_cached_bytes) {}
+  // The cache is never trimmed below `least` bytes, and never holds more than `most`.
+  struct CacheLimits {
+    size_t least, most;
+  };
+
+  CachingAllocator(System system, CacheLimits limits) : system_(system), limits_(limits) {}
 
   void* allocate(size_t bytes);
   void free(void* block, size_t bytes);
@@ -52,7 +56,7 @@ class CachingAllocator {
   void shrink_cache_to(size_t bytes);
 
   System system_;
-  size_t max_cached_bytes_;
+  CacheLimits limits_;
   bool is_exact_ = false;
   std::vector<std::pair<void*, size_t>> retired_;  // exact blocks, released by the next allocation
   std::array<SizeClass, 4 * 64> classes_;

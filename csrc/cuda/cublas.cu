@@ -60,6 +60,7 @@ std::optional<Library> load() {
   const cudaStream_t stream = context().stream;
   void* const file = open_library();
   if (!file) return std::nullopt;
+  allocator_for(Device::Cuda).empty_cache();  // cuBLAS takes its workspace from the driver
   Library library = {nullptr, find<int (*)(Handle, int)>(file, "cublasSetMathMode"),
                      find<BatchedGemm<float>>(file, "cublasSgemmStridedBatched"),
                      find<BatchedGemm<double>>(file, "cublasDgemmStridedBatched")};

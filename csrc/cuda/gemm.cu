@@ -198,9 +198,16 @@ void multiply(const GemmArgs& args) {
 
 template <class T>
 struct Completion {
-  QG_DEVICE void operator()(int64_t i) const {
-    T& result = static_cast<T*>(args.c)[i];
-    result = completed(args, i % args.n, result);
+  QG_DEVICE void operator()(int64_t pack) const {
+    const int64_t packs_per_row = ceil_div(args.n, Pack<T>::size), row = pack / packs_per_row;
+    const int64_t column = (pack - row * packs_per_row) * Pack<T>::size,
+                  available = args.n - column;
+    T* const first = static_cast<T*>(args.c) + row * args.n + column;
+    Pack<T> results = load_pack(first, available);
+#pragma unroll
+    for (int i = 0; i < Pack<T>::size; ++i)
+      if (i < available) results.values[i] = completed(args, column + i, results.values[i]);
+    store_pack(first, available, results);
   }
   GemmArgs args;
 };
@@ -210,8 +217,9 @@ struct Completion {
 void gemm(const GemmArgs& args) {
   if (!try_cublas(args)) return with_number_type(args.dtype, [&]<class T>() { multiply<T>(args); });
   if (!args.bias && args.activation == id_of<formula::Copy>) return;
-  with_float_type(args.dtype,
-                  [&]<class T>() { for_each(args.batch * args.m * args.n, Completion<T>{args}); });
+  with_float_type(args.dtype, [&]<class T>() {
+    for_each(args.batch * args.m * ceil_div(args.n, Pack<T>::size), Completion<T>{args});
+  });
 }
 
 }  // namespace qg::cuda

@@ -90,12 +90,17 @@ QG_DEVICE Pack<T> load_pack(const T* first, int64_t available) {
   return pack;
 }
 
+// Through an intrinsic: nvcc merges a plain assignment with the scalar stores beside it.
+template <class T>
+QG_DEVICE void store_whole_pack(T* first, const Pack<T>& pack) {
+  uint4 bits;
+  memcpy(&bits, &pack, sizeof bits);
+  __stwb(reinterpret_cast<uint4*>(first), bits);
+}
+
 template <class T>
 QG_DEVICE void store_pack(T* first, int64_t available, const Pack<T>& pack) {
-  if (is_whole_pack(first, available)) {
-    *reinterpret_cast<Pack<T>*>(first) = pack;
-    return;
-  }
+  if (is_whole_pack(first, available)) return store_whole_pack(first, pack);
 #pragma unroll
   for (int i = 0; i < Pack<T>::size; ++i)
     if (i < available) first[i] = pack.values[i];

@@ -92,7 +92,8 @@ struct Compaction {
 
 void index(const IndexArgs& args) {
   const int64_t count = args.outer.count * args.count * args.inner.count;
-  const int* const fault_pending = args.writes_weights ? context().fault_pending : nullptr;
+  const int* const fault_pending =
+      args.on_fault == OnFault::Skip ? context().fault_pending : nullptr;
   if (args.transfer == Transfer::Accumulate)
     return with_float_type(args.dtype, [&]<class T>() {
       for_each(count, Move<T, Transfer::Accumulate>{args, fault_pending});

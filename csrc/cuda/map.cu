@@ -44,7 +44,7 @@ bool try_transposition(const MapArgs& args) {
   const MapOperand &from = args.inputs[0], &to = args.out;
   const int last = args.ndim - 1;
   if (args.formula != id_of<formula::Copy> || !from.data || from.dtype != to.dtype ||
-      args.writes_weights)
+      args.on_fault != OnFault::Run)
     return false;
   if (last < 1 || last > 2 || from.strides[last - 1] != 1 || to.strides[last] != 1) return false;
   const int64_t rows = args.sizes[last - 1], columns = args.sizes[last];

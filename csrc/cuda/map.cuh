@@ -9,7 +9,7 @@ namespace qg::cuda {
 struct MapLaunch {
   MapArgs args;
   int64_t packs_per_row, packs;
-  const int* fault_pending;  // null unless the output is weights
+  const int* fault_pending;  // null if it makes no difference
 };
 
 template <class T>
@@ -67,7 +67,8 @@ QG_DEVICE Pack<T> load_operand(const MapOperand& input, int64_t at, int last, in
 template <class F, Part part, class T, int... k>
 QG_KERNEL map_kernel(const __grid_constant__ MapLaunch launch) {
   const MapArgs& args = launch.args;
-  if (thread_in_grid() >= launch.packs || (launch.fault_pending && *launch.fault_pending)) return;
+  const bool faulted = launch.fault_pending && *launch.fault_pending;
+  if (thread_in_grid() >= launch.packs || (faulted && args.on_fault == OnFault::Skip)) return;
   const int last = args.ndim - 1;
   int64_t row = last > 0 ? thread_in_grid() / launch.packs_per_row : 0;
   const int64_t column = (thread_in_grid() - row * launch.packs_per_row) * Pack<T>::size;
@@ -88,8 +89,9 @@ QG_KERNEL map_kernel(const __grid_constant__ MapLaunch launch) {
 #pragma unroll
   for (int i = 0; i < Pack<T>::size; ++i)
     result.values[i] = evaluate<F, part>(options, inputs[k].values[i]...);
+  if (faulted) result = pack_of(T{});
   if (is_plain<T>(args.out, out_at, last, count)) {
-    *reinterpret_cast<Pack<T>*>(static_cast<T*>(args.out.data) + out_at) = result;
+    store_whole_pack(static_cast<T*>(args.out.data) + out_at, result);
   } else {
     scatter_pack(args.out.data, args.out.dtype, out_at, args.out.strides[last], count, result);
   }
@@ -125,7 +127,7 @@ void map_as(const MapArgs& args) {
   const int64_t packs = args.count / columns * packs_per_row;
   run(kernel, ceil_div(packs, kBlock), 0,
       MapLaunch{args, packs_per_row, packs,
-                args.writes_weights ? context().fault_pending : nullptr});
+                args.on_fault != OnFault::Run ? context().fault_pending : nullptr});
 }
 
 // Double precision is the slowest to compile, so it has a file to itself.

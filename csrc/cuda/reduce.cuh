@@ -57,8 +57,10 @@ void reduce_axis(const Axis& axis, const Op& op,
   // A second launch pays only for long work that would otherwise leave a large GPU mostly idle.
   constexpr int64_t kMinLoads = 4, kLoadsPerChunk = 32, kEnoughBlocks = 2048;
   const int width = power_of_two_for(axis.inner, kWarp);
-  const int team = power_of_two_for(axis.length / kMinLoads, kBlock / width);
   const int64_t strips = ceil_div(axis.inner, width), teams = axis.outer * strips;
+  // With results enough to fill the GPU, a team of one warp spends the least on combining.
+  const int most_threads = teams * kWarp >= kEnoughBlocks * kBlock ? kWarp : kBlock;
+  const int team = power_of_two_for(axis.length / kMinLoads, most_threads / width);
   const int64_t most_chunks = at_most(axis.length / (team * kLoadsPerChunk), kEnoughBlocks / teams);
   const int64_t chunks = partials || most_chunks < 4 ? 1 : most_chunks;
   const Workspace results(chunks > 1 ? axis.outer * chunks * axis.inner * sizeof(A) : 0);

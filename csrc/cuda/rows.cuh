@@ -30,7 +30,14 @@ struct Row {
   template <class T, class Term>
   QG_DEVICE T sum(Term term) const {
     double total = 0;
-    for_columns([&](int64_t j) { total += term(j); });
+    // Double precision is slow on many GPUs, and is needed only to add up many terms.
+    if (length <= 64 * team) {
+      T few = 0;
+      for_columns([&](int64_t j) { few += term(j); });
+      total = few;
+    } else {
+      for_columns([&](int64_t j) { total += term(j); });
+    }
     return static_cast<T>(across_team(total, 1, team, [](double a, double b) { return a + b; }));
   }
 };

@@ -13,6 +13,9 @@ namespace qg {
 
 inline constexpr int kMaxMapInputs = 3;
 
+// What a launch on a GPU does between a failed check and its exception; see CheckArgs.
+enum class OnFault : uint8_t { Run, Skip, WriteZeros };
+
 struct MapOperand {
   void* data;  // null for a constant
   Scalar constant;
@@ -32,7 +35,7 @@ struct MapArgs {
   int64_t sizes[kMaxDims];
   MapOperand out, inputs[kMaxMapInputs];
   Scalar alpha, beta;
-  bool writes_weights;  // see CheckArgs
+  OnFault on_fault;
   int64_t work() const { return count; }
 };
 
@@ -170,7 +173,7 @@ enum class Requirement : uint8_t { Label, Index, Probability, NonZero };
 
 // Raises unless every value meets the requirement. Labels lie in [0, size) or equal `ignored`;
 // indices lie in [-size, size); probabilities lie in [0, 1]. A GPU raises at the next read
-// instead, and until then skips optimizer steps and every launch that `writes_weights`.
+// instead, and until then leaves weights alone and starts each backward pass from zero.
 struct CheckArgs {
   const char* op;  // with static lifetime, like `what`
   const char* what;
@@ -218,7 +221,7 @@ struct IndexArgs {
   int64_t count;
   int index_count;
   IndexOperand indices[kMaxDims];
-  bool writes_weights = false;  // see CheckArgs
+  OnFault on_fault = OnFault::Run;  // or Skip
   int64_t work() const { return outer.count * count * inner.count; }
 
   QG_INLINE bool is_in_range(int64_t i) const {

@@ -63,7 +63,9 @@ void map_into(const Tensor& out, const Mapping& mapping, std::span<const Operand
   args.alpha = mapping.alpha;
   args.beta = mapping.beta;
   args.count = out.numel();
-  args.writes_weights = out->storage->holds_weights;
+  const bool updates_weights =
+      out->storage->holds_weights && (inputs.size() > 1 || inputs[0].tensor);
+  args.on_fault = mapping.on_fault.value_or(updates_weights ? OnFault::Skip : OnFault::Run);
   args.input_count = static_cast<int>(inputs.size());
   args.out.data = out.data();
   args.out.dtype = out.dtype();

@@ -1,10 +1,11 @@
 // Elementwise launches on tensors, without history. Ops and the autograd engine build on these.
 #pragma once
 
+#include <optional>
 #include <span>
 
 #include "core/tensor.h"
-#include "kernels/formula_list.h"
+#include "kernels/args.h"
 
 namespace qg {
 
@@ -27,6 +28,8 @@ struct Mapping {
   DType compute;
   Scalar alpha = 1, beta = 0;
   Part part = Part::Value;
+  // By default, writes to weights are skipped unless they only fill in a number.
+  std::optional<OnFault> on_fault = {};
 };
 
 // The inputs must be on the device of `out`, and broadcast to it. They may overlap it in any way.

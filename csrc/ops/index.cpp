@@ -73,7 +73,8 @@ struct Picks {
                                         indexed.stride(d)};
       ++args.index_count;
     }
-    args.writes_weights = transfer != Transfer::Take && indexed->storage->holds_weights;
+    if (transfer != Transfer::Take && indexed->storage->holds_weights)
+      args.on_fault = OnFault::Skip;
     launch(indexed.device(), args);
   }
 

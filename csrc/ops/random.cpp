@@ -25,7 +25,12 @@ Tensor fill(const char* op, const Tensor& x, Distribution distribution, uint64_t
   if (x.numel())
     launch(x.device(), RandomArgs{distribution, dtype, key, range, x.numel(), draws.data()});
   if (shift.as<double>() != 0 || scale.as<double>() != 1)
-    map_into(draws, {id_of<formula::Add>, dtype, scale}, shift, draws);
+    map_into(draws,
+             {.formula = id_of<formula::Add>,
+              .compute = dtype,
+              .alpha = scale,
+              .on_fault = OnFault::Run},
+             shift, draws);
   return direct ? x : assign(op, x, draws);
 }
 

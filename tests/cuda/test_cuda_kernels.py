@@ -113,7 +113,15 @@ def test_large_products_go_to_cublas_with_the_chosen_precision():
 
 @pytest.mark.parametrize(
     "shape",
-    [(1, 70_000, 1), (3, 700, 1), (300, 5, 1), (1, 2100, 33), (2, 30_000, 2), (5, 40, 70)],
+    [
+        (1, 70_000, 1),
+        (3, 700, 1),
+        (300, 5, 1),
+        (1, 2100, 33),
+        (2, 30_000, 2),
+        (5, 40, 70),
+        (16400, 130, 1),
+    ],
     ids=str,
 )
 @pytest.mark.parametrize("op", ["sum", "amax", "argmax", "argmin"])
@@ -124,7 +132,7 @@ def test_reductions_with_every_kind_of_team(shape, op):
     assert_equal(getattr(tensor.cuda(), op)(1), getattr(tensor, op)(1))
 
 
-@pytest.mark.parametrize("classes", [1, 2, 31, 33, 1023, 2500])
+@pytest.mark.parametrize("classes", [1, 2, 31, 33, 1023, 2500, 17_000])
 def test_rows_with_every_kind_of_team(classes):
     logits, labels = normal(11, classes), quickgrad.randint(classes, (11,))
     assert_devices_agree(lambda _, x: x.softmax(1), logits)

@@ -109,8 +109,25 @@ def by_hand(parameters):
     return Descent(parameters, {})
 
 
+def by_replacement(parameters):
+    class Descent(optim.Optimizer):
+        def step(self):
+            for parameter in parameters:
+                parameter.data = parameter.data - 0.1 * parameter.grad
+
+    return Descent(parameters, {})
+
+
+def test_a_layer_made_before_the_error_is_raised_is_still_initialised():
+    F.one_hot(quickgrad.tensor([7], device="cuda"), 4)
+    layer, norm = nn.Linear(100, 4, device="cuda"), nn.BatchNorm1d(4, device="cuda")
+    with pytest.raises(IndexError):
+        cuda.synchronize()
+    assert 0.05 < layer.weight.abs().max() <= 0.1 and (norm.weight == 1).all()
+
+
 @pytest.mark.parametrize("label", [5, -1, 2**40])
-@pytest.mark.parametrize("make_optimizer", [optim.Adam, by_hand])
+@pytest.mark.parametrize("make_optimizer", [optim.Adam, by_hand, by_replacement])
 def test_a_bad_label_raises_at_the_next_read_and_changes_no_weights(label, make_optimizer):
     model = Classifier(quickgrad, device="cuda")
     optimizer = make_optimizer(model.parameters)

@@ -23,7 +23,8 @@ foreach(source ${cuda_sources})
   list(APPEND wrappers ${CMAKE_CURRENT_BINARY_DIR}/${stem}.cu.cpp)
 endforeach()
 pybind11_add_module(host_module NO_EXTRAS ${wrappers})
-target_compile_options(host_module PRIVATE -O1)
+# A GPU faults on a misaligned access, and so does this.
+target_compile_options(host_module PRIVATE -O1 -fsanitize=alignment -fsanitize-undefined-trap-on-error)
 target_link_libraries(host_module PRIVATE ${common_parts} cuda_shim)
 set_target_properties(host_module PROPERTIES OUTPUT_NAME _C LIBRARY_OUTPUT_DIRECTORY ${output}/quickgrad)
 

@@ -134,6 +134,15 @@ inline unsigned __ballot_sync(unsigned mask, bool vote) {
 inline void __threadfence() {}
 inline int __popc(unsigned bits) { return __builtin_popcount(bits); }
 
+struct alignas(16) uint4 {
+  unsigned x, y, z, w;
+};
+
+inline void __stwb(uint4* address, uint4 value) {
+  if (reinterpret_cast<uintptr_t>(address) % 16) shim::die("a 16-byte store is misaligned");
+  *address = value;
+}
+
 template <class T>
 T __ldcg(const T* address) {
   return *address;
