@@ -29,6 +29,7 @@ ON_GPU := REQUIRE_CUDA=1 PYTHONPATH=$(CURDIR)/build-gpu/site:$$PYTHONPATH
 gpu-build:
 	SKBUILD_BUILD_DIR=build-gpu/cmake SKBUILD_CMAKE_DEFINE=QUICKGRAD_CUDA=ON $(PYTHON) -m pip install \
 	  --quiet --no-build-isolation --no-deps --no-index --upgrade --target build-gpu/site .
+	$(ON_GPU) $(PYTHON) -c 'import quickgrad; print(quickgrad.cuda.get_device_name())'
 
 gpu: gpu-build
 	$(ON_GPU) $(PYTHON) -m pytest tests/cuda

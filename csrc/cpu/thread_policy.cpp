@@ -33,8 +33,10 @@ class Governor {
     progress_ += cycles;
     calls_left_ -= 1 + static_cast<int>(std::min<int64_t>(cycles / kCyclesPerExtraCall, 7));
     if (calls_left_ <= 0) end_window();
-    return kThresholds[level_];
+    return threshold();
   }
+
+  int64_t threshold() const { return kThresholds[level_]; }
 
  private:
   void end_window() {
@@ -103,5 +105,7 @@ int threads_for(int64_t cycles) {
   while (threads < limit && cycles >= (threads + 1) * (threshold + 200 * (threads - 1))) ++threads;
   return threads;
 }
+
+int64_t cycles_per_thread() { return governor.threshold(); }
 
 }  // namespace qg::cpu

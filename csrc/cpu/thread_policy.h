@@ -14,4 +14,7 @@ void set_thread_count(int64_t count);
 // machine's state, so it may decide who computes a result but never how.
 int threads_for(int64_t cycles);
 
+// The least work that `threads_for` currently gives a thread.
+int64_t cycles_per_thread();
+
 }  // namespace qg::cpu

@@ -66,7 +66,9 @@ Tensor summed_to(const Tensor& x, const Shape& shape) {
   DimSet dims = 0;
   for (int d = 0; d < x.ndim(); ++d)
     if (d < extra || shape[d - extra] != x.size(d)) dims |= 1u << d;
-  return reduced(x, Reduction::Sum, dims, true).alias(shape, contiguous_strides(shape), 0);
+  const bool adds_nothing = x.is_contiguous() && x.numel() == shape.product();
+  const Tensor sum = adds_nothing ? x : reduced(x, Reduction::Sum, dims, false);
+  return sum.shape() == shape ? sum : sum.alias(shape, contiguous_strides(shape), sum->offset);
 }
 
 }  // namespace qg

@@ -34,10 +34,10 @@ struct Traffic {
 int64_t depth_parts(const GemmArgs& args) {
   constexpr int64_t kMaxPartialElements = 1 << 18, kMinWork = 1 << 17, kDepth = 512;
   const int64_t size = args.m * args.n;
-  if (args.k < 64 || 2 * size > kMaxPartialElements || size * args.k < kMinWork) return 1;
+  if (args.k < 64 || size > 2 * kMaxPartialElements || size * args.k < kMinWork) return 1;
   const Traffic traffic(args, false);
   const bool is_long_and_small = size <= 1024 && args.k >= 4 * kDepth;
-  if (traffic.by_depth > lesser(traffic.by_rows, traffic.by_columns) && !is_long_and_small)
+  if (traffic.by_depth >= lesser(traffic.by_rows, traffic.by_columns) && !is_long_and_small)
     return 1;
   return 2 * greater(lesser(lesser(args.k / kDepth, kMaxPartialElements / size), 128) / 2, 1);
 }

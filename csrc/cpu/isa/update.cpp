@@ -8,9 +8,6 @@
 namespace qg::cpu::QG_ISA {
 namespace {
 
-// Smaller tensors stay with the calling thread, as the kernels that use them do.
-constexpr int64_t kMinElementsToCut = 3000;
-
 template <class T, class Rule, unsigned variant>
 void update_range(const ParameterUpdate& update, int64_t begin, int64_t end) {
   constexpr unsigned slots = Rule::slots(variant);
@@ -37,11 +34,13 @@ void update_parameters(const UpdateArgs& args) {
   const FlushSubnormals flush;
   const int64_t cycles = args.element_count / (args.rule == UpdateRule::Sgd ? 4 : 1);
   const int threads = threads_for(cycles);
-  parallel_tasks(threads, threads, [args, threads](int64_t part) {
+  // Small tensors stay with the calling thread, as the kernels that use them do.
+  const int64_t least_to_cut = threads > 1 ? greater(cycles_per_thread(), 3000) : 0;
+  parallel_tasks(threads, threads, [=](int64_t part) {
     if (part > 0) prefetch(args.updates, args.update_count * sizeof *args.updates);
     for (int64_t i = 0; i < args.update_count; ++i) {
       const ParameterUpdate& update = args.updates[i];
-      const int64_t parts = update.count < kMinElementsToCut ? 1 : threads;
+      const int64_t parts = update.count < least_to_cut ? 1 : threads;
       if (part >= parts) continue;
       const int64_t begin = cut(update.count, 16, parts, part),
                     end = cut(update.count, 16, parts, part + 1);
