@@ -100,7 +100,6 @@ void bind_devices(const Api& api) {
   api.function("cuda_obstacle", cuda::obstacle);
   api.function("cuda_device_name", cuda::device_name);
   api.function("cuda_synchronize", synchronize);
-  api.function("has_cublas", cuda::has_cublas);
   api.function("allows_tf32", [] { return cuda::settings.allow_tf32; });
   api.function("allow_tf32", [](bool allowed) { cuda::settings.allow_tf32 = allowed; });
   api.function(

@@ -22,6 +22,5 @@ void require_device() { refuse(); }
 void download(void*, const void*, size_t) { refuse(); }
 void synchronize() { refuse(); }
 void raise_pending_fault() { refuse(); }
-bool has_cublas() { return false; }
 
 }  // namespace qg::cuda

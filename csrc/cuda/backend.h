@@ -38,6 +38,4 @@ struct Settings {
 };
 inline Settings settings;
 
-bool has_cublas();
-
 }  // namespace qg::cuda

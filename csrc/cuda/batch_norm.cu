@@ -35,11 +35,7 @@ struct RunningStatistics {
 // One pack of a row, with its channels' statistics.
 template <class T>
 struct Piece {
-  QG_DEVICE Piece(const BatchNormInputs& in, int64_t pack) {
-    const int64_t packs_per_row = ceil_div(in.channels, Pack<T>::size), row = pack / packs_per_row;
-    channel = (pack - row * packs_per_row) * Pack<T>::size;
-    offset = row * in.channels + channel;
-    available = in.channels - channel;
+  QG_DEVICE Piece(const BatchNormInputs& in, int64_t pack) : place(pack, in.channels) {
     x = elements(in.x);
     mean = per_channel(in.statistics, 0);
     inverse = per_channel(static_cast<const T*>(in.statistics) + in.channels, 0);
@@ -47,17 +43,17 @@ struct Piece {
   }
 
   QG_DEVICE Pack<T> elements(const void* array) const {
-    return load_pack(static_cast<const T*>(array) + offset, available);
+    return load_pack(static_cast<const T*>(array) + place.offset, place.available);
   }
   QG_DEVICE Pack<T> per_channel(const void* optional, T fallback) const {
-    return optional ? load_pack(static_cast<const T*>(optional) + channel, available)
+    return optional ? load_pack(static_cast<const T*>(optional) + place.column, place.available)
                     : pack_of(fallback);
   }
   QG_DEVICE T unit(int i) const {
     return normalized(x.values[i], mean.values[i], inverse.values[i]);
   }
 
-  int64_t channel, offset, available;
+  RowPack<T> place;
   Pack<T> x, mean, inverse, weight;
 };
 
@@ -69,7 +65,7 @@ struct Normalize {
 #pragma unroll
     for (int i = 0; i < Pack<T>::size; ++i)
       result.values[i] += piece.unit(i) * piece.weight.values[i];
-    store_pack(static_cast<T*>(args.out) + piece.offset, piece.available, result);
+    store_pack(static_cast<T*>(args.out) + piece.place.offset, piece.place.available, result);
   }
   BatchNormArgs args;
 };
@@ -101,7 +97,7 @@ struct InputGradient {
                                                             projections.values[i] * per_row, scale)
                                        : result.values[i] * scale;
     }
-    store_pack(static_cast<T*>(args.grad_x) + piece.offset, piece.available, result);
+    store_pack(static_cast<T*>(args.grad_x) + piece.place.offset, piece.place.available, result);
   }
   BatchNormGradArgs args;
   T per_row;
@@ -109,7 +105,7 @@ struct InputGradient {
 
 template <class T>
 int64_t pack_count(const BatchNormInputs& in) {
-  return in.rows * ceil_div(in.channels, Pack<T>::size);
+  return in.rows * RowPack<T>::per_row(in.channels);
 }
 
 }  // namespace

@@ -103,8 +103,6 @@ void multiply(BatchedGemm<T> gemm, const GemmArgs& args, Layout a, Layout b) {
 
 }  // namespace
 
-bool has_cublas() { return obstacle().empty() && library(); }
-
 bool try_cublas(const GemmArgs& args) {
   const double size =
       static_cast<double>(args.batch * args.m * args.n) * static_cast<double>(args.k);

@@ -28,7 +28,7 @@ QG_DEVICE T completed(const GemmArgs& args, int64_t column, T sum) {
   if (args.bias) sum += static_cast<const T*>(args.bias)[column];
   if (args.activation == id_of<formula::Relu>) return formula::Relu::value(sum, Options<T>{});
   if constexpr (std::is_floating_point_v<T>) {
-    if (args.activation != id_of<formula::Copy>) return smoothly_activated(args.activation, sum);
+    if (args.activation != kNoActivation) return smoothly_activated(args.activation, sum);
   }
   return sum;
 }
@@ -199,10 +199,8 @@ void multiply(const GemmArgs& args) {
 template <class T>
 struct Completion {
   QG_DEVICE void operator()(int64_t pack) const {
-    const int64_t packs_per_row = ceil_div(args.n, Pack<T>::size), row = pack / packs_per_row;
-    const int64_t column = (pack - row * packs_per_row) * Pack<T>::size,
-                  available = args.n - column;
-    T* const first = static_cast<T*>(args.c) + row * args.n + column;
+    const auto [column, offset, available] = RowPack<T>(pack, args.n);
+    T* const first = static_cast<T*>(args.c) + offset;
     Pack<T> results = load_pack(first, available);
 #pragma unroll
     for (int i = 0; i < Pack<T>::size; ++i)
@@ -216,9 +214,9 @@ struct Completion {
 
 void gemm(const GemmArgs& args) {
   if (!try_cublas(args)) return with_number_type(args.dtype, [&]<class T>() { multiply<T>(args); });
-  if (!args.bias && args.activation == id_of<formula::Copy>) return;
+  if (!args.bias && args.activation == kNoActivation) return;
   with_float_type(args.dtype, [&]<class T>() {
-    for_each(args.batch * args.m * ceil_div(args.n, Pack<T>::size), Completion<T>{args});
+    for_each(args.batch * args.m * RowPack<T>::per_row(args.n), Completion<T>{args});
   });
 }
 

@@ -20,8 +20,6 @@ namespace qg::cuda {
 inline constexpr int kBlock = 256, kWarp = 32;
 inline constexpr unsigned kWholeWarp = 0xffffffff;
 
-QG_INLINE int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
-
 // The least power of two that is at least `count`, but no more than `limit`.
 inline int power_of_two_for(int64_t count, int limit) {
   return static_cast<int>(
@@ -65,6 +63,21 @@ template <class T>
 struct alignas(16) Pack {
   static constexpr int size = 16 / sizeof(T);
   T values[size];
+};
+
+// Where the i-th pack of a contiguous matrix lies. A row's last pack may be short.
+template <class T>
+struct RowPack {
+  QG_INLINE static int64_t per_row(int64_t columns) { return ceil_div(columns, Pack<T>::size); }
+
+  QG_DEVICE RowPack(int64_t i, int64_t columns) {
+    const int64_t row = i / per_row(columns);
+    column = (i - row * per_row(columns)) * Pack<T>::size;
+    offset = row * columns + column;
+    available = columns - column;
+  }
+
+  int64_t column, offset, available;
 };
 
 template <class T>

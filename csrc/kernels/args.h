@@ -73,6 +73,8 @@ struct MatrixOperand {
   bool is_data = false;  // a hint that it is read from step to step, and not rewritten
 };
 
+inline constexpr FormulaId kNoActivation = id_of<formula::Copy>;
+
 // c[batch, m, n] = activation(a[batch, m, k] @ b[batch, k, n] + bias[n]), with k at least 1.
 struct GemmArgs {
   DType dtype;
@@ -80,7 +82,7 @@ struct GemmArgs {
   MatrixOperand a, b;
   const void* bias;
   void* c;
-  FormulaId activation;  // Copy, Relu, Sigmoid or Tanh
+  FormulaId activation;  // kNoActivation, Relu, Sigmoid or Tanh
   int64_t work() const { return batch * (m * n * k / 16 + m * k + k * n); }
 };
 

@@ -4,6 +4,7 @@
 // erfc, sin, cos, pow and fmod.
 #pragma once
 
+#include <cstdint>
 #include <limits>
 #include <type_traits>
 
@@ -28,6 +29,8 @@ template <class V>
 inline constexpr bool kIsFloating = std::is_floating_point_v<ElementOf<V>>;
 
 inline constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+QG_INLINE int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
 template <class V>
 QG_INLINE V constant(double value) {

@@ -2,13 +2,11 @@
 #pragma once
 
 #include "core/tensor.h"
-#include "kernels/formula_list.h"
+#include "kernels/args.h"
 
 namespace qg {
 
 Tensor matmul(const Tensor& a, const Tensor& b);
-
-inline constexpr FormulaId kNoActivation = id_of<formula::Copy>;
 
 // activation(x @ weight.T + bias). The bias is optional; the activation is Relu, Sigmoid or Tanh.
 Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias,

@@ -8,14 +8,19 @@
 namespace qg {
 namespace {
 
+template <class Gradient>
+Tensor recorded_view(const char* op, const Tensor& x, const Window& window, Gradient gradient) {
+  Tensor out = through(window, x);
+  if (tracks(x)) record(op, out, {x}, gradient);
+  mark_as_view(out, x);
+  return out;
+}
+
 // `undo(grad)` gives the gradient of `x`.
 template <class Undo>
 Tensor make_view(const char* op, const Tensor& x, const Window& window, Undo undo) {
-  Tensor out = through(window, x);
-  if (tracks(x))
-    record(op, out, {x}, [undo](const Backward& pass) { pass.results[0] = undo(pass.grad); });
-  mark_as_view(out, x);
-  return out;
+  return recorded_view(op, x, window,
+                       [undo](const Backward& pass) { pass.results[0] = undo(pass.grad); });
 }
 
 Shape resolved(const char* op, const Tensor& x, Shape shape) {
@@ -224,14 +229,10 @@ void Selection::add_axis() {
 Tensor Selection::finish() {
   keep(source_.ndim() - dim_);
   const char* const op = result_dim() < source_.ndim() ? "select" : "slice";
-  Tensor out = through(window_, source_);
-  if (tracks(source_))
-    record(op, out, {source_},
-           [region = Region{source_.shape(), packed_window_}](const Backward& pass) {
-             pass.region = &region;
-           });
-  mark_as_view(out, source_);
-  return out;
+  return recorded_view(op, source_, window_,
+                       [region = Region{source_.shape(), packed_window_}](const Backward& pass) {
+                         pass.region = &region;
+                       });
 }
 
 Tensor select(const Tensor& x, int64_t dim, int64_t index) {

@@ -71,7 +71,7 @@ Grid grid_for(const Product<T>& p, const Method<T>& method, const Traffic& traff
 class Activation {
  public:
   explicit Activation(const GemmArgs& args)
-      : loop_(args.activation == id_of<formula::Copy>
+      : loop_(args.activation == kNoActivation
                   ? nullptr
                   : map_loop(args.activation, Part::Value, args.dtype)) {}
 

@@ -48,7 +48,6 @@ using IntegerLike = std::conditional_t<sizeof(T) == 8, int64_t,
 
 QG_INLINE int64_t lesser(int64_t a, int64_t b) { return a < b ? a : b; }
 QG_INLINE int64_t greater(int64_t a, int64_t b) { return a > b ? a : b; }
-QG_INLINE int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
 QG_INLINE int64_t round_up(int64_t a, int64_t b) { return ceil_div(a, b) * b; }
 
 template <class T>
